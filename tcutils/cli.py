@@ -33,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.command == "ladder":
             return _ladder(options.operator)
         experiments = registry.select(options.names)
+        if options.outdate:
+            return _outdate(experiments) if options.names else parser.error("--outdate needs names")
         return _check(experiments) if options.check else _bench(experiments, options.record)
     except (Error, ValueError, OSError) as error:
         print(f"tcutils: {error}", file=sys.stderr)
@@ -57,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     mode = command.add_mutually_exclusive_group()
     mode.add_argument("--record", action="store_true", help="save the results (needs a GPU)")
     mode.add_argument("--check", action="store_true", help="list missing and stale records")
+    mode.add_argument("--outdate", action="store_true", help="mark these records as stale")
 
     train.add_arguments(commands.add_parser("train", help=train.ABOUT, description=train.ABOUT))
     about = generate.ABOUT
@@ -99,6 +102,13 @@ def _bench(experiments: list[Experiment], record: bool) -> int:
     print(results.report(found))
     if any("peers" in result.record.data for result in found):
         print("A ratio is the time in a table's last row over that row's: above 1 is faster.")
+    return 0
+
+
+def _outdate(experiments: list[Experiment]) -> int:
+    for record in [records.read(experiment.name) for experiment in experiments]:
+        records.write(record.outdated())
+        print(f"stale    {record.name}")
     return 0
 
 

@@ -1,10 +1,10 @@
 """`tcutils lab`: the reader's own copy of the chapters, in JupyterLab."""
 
 import importlib.util
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from tcutils.files import write_atomically
 from tcutils.paths import BOOK
 from tcutils.runtime.errors import Error
 
@@ -22,10 +22,8 @@ def copy_chapters(folder: Path) -> tuple[list[Path], list[Path]]:
         if target.exists() or target.is_symlink():
             kept.append(target)
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.part")  # an interrupted copy must not be "kept"
-        shutil.copyfile(source, draft)
-        copied.append(draft.rename(target))
+        write_atomically(target, source.read_bytes())  # an interrupted copy must not be "kept"
+        copied.append(target)
     return copied, kept
 
 

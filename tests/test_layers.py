@@ -10,7 +10,7 @@ from tcutils.paths import PACKAGE
 
 # From the bottom. A part may import those in the rows above its own, and nothing else of tcutils.
 LAYERS = [
-    {"sim", "paths"},
+    {"sim", "paths", "files"},
     {"runtime"},
     {"ops", "memory"},
     {"nn", "llm"},

@@ -14,6 +14,7 @@ from tcutils.bench import fingerprint, peers
 from tcutils.bench.experiment import Experiment
 from tcutils.bench.script import Script
 from tcutils.bench.timing import require_gpu
+from tcutils.files import write_atomically
 from tcutils.runtime import backend, nvrtc
 from tcutils.runtime.devices import Device
 from tcutils.runtime.errors import CompileError, Error
@@ -39,6 +40,10 @@ class Record:
     def digest(self) -> str:
         """Identifies this very result, so that a notebook can say which one it shows."""
         return fingerprint.of_text([json.dumps(dataclasses.asdict(self), sort_keys=True)])
+
+    def outdated(self) -> Record:
+        """Stale until it is recorded again: for a change that its fingerprint does not cover."""
+        return dataclasses.replace(self, fingerprint="")
 
     def can_check(self, experiment: Experiment) -> bool:
         """Only a script's fingerprint is of source. The others are of PTX, from one compiler."""
@@ -109,9 +114,5 @@ def check_replaceable(name: str, card: Device) -> None:
 
 def write(record: Record) -> None:
     check_replaceable(record.name, record.card)
-    path = path_of(record.name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".part")
     text = json.dumps({"format": FORMAT, **dataclasses.asdict(record)}, indent=1)
-    draft.write_text(text + "\n", encoding="utf-8")
-    draft.replace(path)
+    write_atomically(path_of(record.name), f"{text}\n".encode())

@@ -16,7 +16,7 @@ import numpy.typing as npt
 import safetensors
 import safetensors.numpy
 
-from tcutils.nn.files import write_atomically
+from tcutils.files import write_atomically
 from tcutils.nn.module import Module
 from tcutils.nn.random import default_generator
 

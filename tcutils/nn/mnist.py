@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from tcutils.files import write_atomically
 from tcutils.nn import idx
 from tcutils.nn.data import Dataset
-from tcutils.nn.files import write_atomically
 
 MEAN, STD = 0.1307, 0.3081  # of the training set's pixels, on a scale of 0 to 1
 SAMPLE = Path(__file__).with_name("sample")

@@ -2,15 +2,16 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import os
-import uuid
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import platformdirs
 
+from tcutils.files import write_atomically
 from tcutils.runtime import nvrtc
 from tcutils.runtime.nvrtc import Binary
 from tcutils.runtime.sources import Source
@@ -41,14 +42,8 @@ def _read(path: Path) -> Binary:
 
 
 def _write(path: Path, binary: Binary) -> None:
-    """Write under a private name and rename, so that other processes never see half an entry."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{uuid.uuid4().hex}.part")
-    try:
-        with zipfile.ZipFile(draft, "w") as entry:
-            entry.writestr("cubin", binary.cubin)
-            text = {"ptx": binary.ptx, "log": binary.log, "lowered": binary.lowered}
-            entry.writestr("text.json", json.dumps(text))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as entry:
+        entry.writestr("cubin", binary.cubin)
+        text = {"ptx": binary.ptx, "log": binary.log, "lowered": binary.lowered}
+        entry.writestr("text.json", json.dumps(text))
+    write_atomically(path, content.getvalue())  # other processes must never see half an entry

@@ -7,6 +7,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
+from tcutils.files import write_atomically
 from tcutils.paths import notebooks
 
 
@@ -21,9 +22,7 @@ def refresh(path: Path) -> None:
         resources={"metadata": {"path": path.parent}},
     ).execute(env={**os.environ, "TCUTILS_DEVICE": "sim"})  # so that experiments show the record
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
-    draft = path.with_suffix(".part")
-    draft.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
-    draft.replace(path)
+    write_atomically(path, f"{nbformat.writes(notebook)}\n".encode())
 
 
 if __name__ == "__main__":

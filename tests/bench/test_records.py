@@ -95,6 +95,20 @@ def test_check_lists_what_is_missing_or_stale(folder, capsys):
     assert capsys.readouterr().out == "stale    intro/grids\nmissing  intro/card\n"
 
 
+def test_an_outdated_record_keeps_its_figures_and_is_stale(folder, capsys):
+    before = records.read("intro/card")
+    assert main(["bench", "--outdate", "intro/card"]) == 0
+    assert records.read("intro/card").data == before.data
+    assert main(["bench", "--check", "intro/card"]) == 1
+    assert capsys.readouterr().out == "stale    intro/card\n" * 2
+
+
+def test_outdate_never_takes_every_record(folder, capsys):
+    with pytest.raises(SystemExit):
+        main(["bench", "--outdate"])
+    assert "needs names" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("name", "stale"), [("intro/card", True), ("gemm/float32-4096", False)])
 def test_another_compiler_leaves_a_record_of_ptx_unchecked(name, stale, folder, capsys):
     other = {"versions": {"NVRTC": "11.8.89"}, "fingerprint": "other"}
