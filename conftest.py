@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from nbval.plugin import IPyNbCell, coalesce_streams
 
 import tcutils as tc
+from tcutils.runtime import memos
 from tcutils.runtime.notices import UNCOMPARED
 from tcutils.teach.measured import RECORDS
 
@@ -60,3 +61,4 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("needs --slow")
+    memos.forget()  # a test that patches a limit must not be served another test's plan

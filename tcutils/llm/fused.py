@@ -17,12 +17,12 @@ from tcutils.ops.ladder import CppType, instance
 from tcutils.ops.quantisation_decode import Int4Arrays
 from tcutils.ops.quantisation_format import Quantized
 from tcutils.paths import KERNELS
-from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, zeros
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType, bfloat16
 from tcutils.runtime.kernel import Kernel
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.module import open_module
 from tcutils.runtime.values import Array, Struct
 from tcutils.sim.types import WARP
@@ -103,7 +103,7 @@ class Fused(Decoder):
         turns = ceil_div(capacity, THREADS)  # of attention, if one block took a whole head
         self.splits = 1 if turns <= 2 else min(turns, MOST_SPLITS)
         self.launches = self.prepare()
-        self._memo_key = object()
+        self._launch_all = remembered(functools.partial(_each, self.launches), fixed=True)
 
     def prepare(self) -> list[Launch]:
         """The launches of `forward`. They are the same for every token."""
@@ -124,11 +124,7 @@ class Fused(Decoder):
         return [*launches, self.head(shared)]
 
     def forward(self) -> None:
-        def launch_all() -> None:
-            for launch in self.launches:
-                launch()
-
-        backend.current().memoised(self._memo_key, launch_all)
+        self._launch_all()
 
     def begin(self, activations: Array) -> Launch:
         """Never dependent: the kernels after it read the cursor and the cache before they wait."""
@@ -163,6 +159,11 @@ class Fused(Decoder):
 
 def bind(kernel: Kernel, blocks: int, *arguments: Any) -> Launch:
     return functools.partial(kernel[blocks, THREADS], *arguments)
+
+
+def _each(launches: list[Launch]) -> None:
+    for launch in launches:
+        launch()
 
 
 def _matrix(weights: Array | Quantized) -> Struct:

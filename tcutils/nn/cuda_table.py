@@ -16,12 +16,12 @@ from tcutils.ops.elementwise_call import empty_like
 from tcutils.ops.elementwise_functor import IDENTITY, Functor
 from tcutils.ops.elementwise_rungs import FASTEST, launch
 from tcutils.ops.matrices import overlap
-from tcutils.ops.operands import contiguous, copy, key_of, writing
+from tcutils.ops.operands import contiguous, copy, same_view, writing
 from tcutils.paths import KERNELS
-from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, mapped, pinned, to_numpy, zeros
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.dtypes import DType, cpp_name
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.module import open_module, template_id
 from tcutils.runtime.values import Array, Struct, is_device_array
 
@@ -30,25 +30,25 @@ Operation: TypeAlias = Callable[..., Any]
 _THREADS = 256
 
 
+@remembered
 def _launch(file: str, kernel: str, threads: int, *arguments: Any) -> None:
     if threads:
         module = open_module(KERNELS / "nn" / file)
         module[kernel][ceil_div(threads, _THREADS), _THREADS](*arguments)
 
 
+@remembered
 def _elementwise(functor: Functor, operands: Iterable[Any], scalars: DType, out: Array) -> Array:
     """The elementwise ladder's top rung, which `tc.ops` offers only for floats."""
     inputs = [_apart(x, out) if is_device_array(x) else scalars.type(x) for x in operands]
-    if out.size:  # Planning a launch takes longer than running a small one.
-        key = [key_of(x) if is_device_array(x) else (scalars, x.tobytes()) for x in (out, *inputs)]
-        work = functools.partial(launch, FASTEST, functor, Struct(), out, inputs)
-        backend.current().memoised((functor, *key), work)
+    if out.size:
+        launch(FASTEST, functor, Struct(), out, inputs)
     return out
 
 
 def _apart(x: Array, out: Array) -> Array:
     """An input may be the output itself, but not another view of its memory."""
-    clash = overlap(x, out) and key_of(x) != key_of(out)
+    clash = overlap(x, out) and not same_view(x, out)
     return copy(x, empty(x.shape, x.dtype)) if clash else x
 
 
@@ -58,6 +58,7 @@ def _functor(name: str, working: DType) -> Functor:
     return Functor(struct, source=KERNELS / "nn/functors.cuh")
 
 
+@remembered
 def _pointwise(name: str, *operands: Any, dtype: DType, out: Array = None) -> Array:
     working = dtypes.working(*operands, result=dtype)
     if out is None:
@@ -67,6 +68,7 @@ def _pointwise(name: str, *operands: Any, dtype: DType, out: Array = None) -> Ar
     return _elementwise(_functor(name, working), operands, working, out)
 
 
+@remembered
 def _reduce(name: str, of_floats: Operation, x: Array, axes: tuple[int, ...]) -> Array:
     """Several axes are first brought together, as the last."""
     if x.dtype in dtypes.FLOATS and len(axes) in (1, x.ndim):
@@ -140,11 +142,13 @@ def _pick_backward(grad: Array, index: Array, size: int) -> Array:
     return out
 
 
+@remembered
 def _max_pool2d_backward(grad: Array, winners: Array, *window: Any) -> Array:
     """In the memory order of x, so that the layers before it find their channels as they were."""
     return ops.max_pool2d_backward(Order.of(winners).arranged(grad), winners, *window)
 
 
+@remembered
 def _random(name: str, state: Array, *parameters: float, out: Array) -> Array:
     distribution = Struct(**{f"p{i}": np.float32(x) for i, x in enumerate(parameters)})
     kernel = template_id("random_fill", name.title(), out.dtype)

@@ -21,6 +21,7 @@ from tcutils.runtime import backend
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 
@@ -30,6 +31,7 @@ class AttentionBackward(Operator[BackwardRung]):
     def __init__(self) -> None:
         super().__init__("attention_backward", RUNGS)
 
+    @remembered
     def __call__(
         self,
         grad: Any,
@@ -68,8 +70,7 @@ class AttentionBackward(Operator[BackwardRung]):
         grad, gradients = self._saved("grad", grad, q.shape, q.dtype), self._outputs(out, q, k, v)
         problem, device = Backward(forward, grad, *gradients), backend.device()
         chosen = self._choose(rung, forward, device)
-        key = (self, chosen, forward.key(), operands.key_of(grad, *gradients))
-        backend.current().memoised(key, lambda: _run(chosen, problem))
+        _run(chosen, problem)
         dq, dk, dv = gradients if out is None else out
         return dq, dk, dv
 

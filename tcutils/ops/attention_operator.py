@@ -23,12 +23,14 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty
 from tcutils.runtime.devices import Device
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 
 
 class Attention(Operator[AttentionRung]):
     def __init__(self) -> None:
         super().__init__("attention", (*attention_rungs.RUNGS, *attention_hopper.RUNGS))
 
+    @remembered
     def __call__(
         self,
         q: Any,
@@ -67,8 +69,7 @@ class Attention(Operator[AttentionRung]):
         device = backend.device()
         named = None if rung == "auto" else self.resolve(rung, q.dtype, device)
         if q.size:
-            key = (self, named, problem.key())
-            backend.current().memoised(key, lambda: self._run(problem, named, device))
+            self._run(problem, named, device)
         result = problem.out if out is None else out
         return (result, problem.lse) if return_lse else result
 

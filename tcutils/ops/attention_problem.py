@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tcutils.ops import operands
 from tcutils.ops.ladder import Needs, Rung
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType, bfloat16
@@ -65,10 +64,6 @@ class Problem:
     def seen_keys(self) -> int:
         """How many the last query sees. The rest are never read."""
         return min(self.keys, self.queries + self.offset)
-
-    def key(self) -> Hashable:
-        """Everything about the call but the arrays' values."""
-        return operands.key_of(self.q, self.k, self.v, self.out, self.lse), self.scale, self.offset
 
     def mask(self) -> Struct:
         """The Mask of kernels/attention/problem.cuh."""

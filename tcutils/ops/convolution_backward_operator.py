@@ -31,6 +31,7 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, to_numpy
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 _MOST_PIXELS = 2**30  # the kernels count them in an int, and one of them lengthens the rows
@@ -115,6 +116,7 @@ class _Gradient(Operator[BackwardRung]):
 
 
 class InputGradient(_Gradient):
+    @remembered
     def __call__(
         self,
         grad: Any,
@@ -137,15 +139,11 @@ class InputGradient(_Gradient):
         g = self._geometry(grad, x_shape, w.shape, stride, padding, dilation, groups)
         chosen, dy = self._choose(rung, g, w.dtype), batched(grad)
         result = result_like(self.name, out, g.x_shape[-grad.ndim :], w.dtype, Order.of(dy))
-
-        def work() -> None:
+        if g.batch:
             with apart(batched(result), dy, w) as dx:
                 most = MOST_ELEMENTS // (max(dx.size, dy.size) // g.batch)
                 for start in range(0, g.batch, most):
                     chosen.run(chosen, Backward(g, dy, dx, w).images(start, most), backend.device())
-
-        if g.batch:
-            backend.current().memoised((chosen, g, operands.key_of(dy, w, result)), work)
         return result if out is None else out
 
     def reference(
@@ -168,6 +166,7 @@ class InputGradient(_Gradient):
 
 
 class WeightGradient(_Gradient):
+    @remembered
     def __call__(
         self,
         grad: Any,
@@ -195,13 +194,9 @@ class WeightGradient(_Gradient):
         chosen, dy, x = self._choose(rung, wide, x.dtype), batched(grad), batched(x)
         dtype = result_dtype(out_dtype, x.dtype)
         result = result_like(self.name, out, g.w_shape, dtype, Order.of(dy))
-
-        def work() -> None:
+        if g.batch:
             with apart(result, dy, x) as target, merging(target, g, wide) as dw:
                 chosen.run(chosen, Backward(wide, dy, x, dw), backend.device())
-
-        if g.batch:
-            backend.current().memoised((chosen, g, wide, operands.key_of(dy, x, result)), work)
         else:
             fill(result, 0)
         return result if out is None else out
@@ -226,6 +221,7 @@ class WeightGradient(_Gradient):
 
 
 class BiasGradient(Operator[ReductionRung]):
+    @remembered
     def __call__(
         self,
         grad: Any,
@@ -244,8 +240,7 @@ class BiasGradient(Operator[ReductionRung]):
         chosen = self.resolve(
             self.rungs[-1] if rung == "auto" else rung, dy.dtype, backend.device()
         )
-
-        def work() -> None:
+        if dy.size:
             order, terms = Order.of(dy), batch * height * width
             source = operands.contiguous(order.stored(dy))
             if order is Order.CHANNELS_FIRST and height * width > 1:
@@ -254,9 +249,6 @@ class BiasGradient(Operator[ReductionRung]):
                 source = planes
             with operands.writing(result, source) as target:
                 chosen.launch(chosen, Job(_SUM, source, 1, terms, filters, 1, target))
-
-        if dy.size:
-            backend.current().memoised((self, chosen, operands.key_of(dy, result)), work)
         else:
             fill(result, 0)
         return result if out is None else out

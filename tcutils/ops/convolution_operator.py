@@ -27,6 +27,7 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.devices import Device
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 _FAMILIES = (
@@ -54,6 +55,7 @@ _AWKWARD = {"x": (2, 5, 13, 11), "w": (7, 5, 3, 2), "stride": (2, 1), "padding":
 
 
 class Conv2d(Operator[ConvolutionRung]):
+    @remembered
     def __call__(
         self,
         x: Any,
@@ -95,8 +97,7 @@ class Conv2d(Operator[ConvolutionRung]):
         named = None if rung == "auto" else self.resolve(rung, x.dtype, device)
         if y.size:
             problem = Convolution(geometry, x, w, y, finish)
-            key = (self, named, geometry, finish.key, operands.key_of(x, w, y))
-            backend.current().memoised(key, lambda: self.run(problem, device, named))
+            self.run(problem, device, named)
         return out if out is not None else y if batched else y[0]
 
     def run(

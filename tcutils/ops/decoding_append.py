@@ -10,15 +10,16 @@ from tcutils.ops.attention_problem import heads
 from tcutils.ops.decoding_cache import Cache, PerSequence
 from tcutils.ops.ladder import instance
 from tcutils.ops.matrices import CHUNK, overlap
-from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, on_device
 from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array, Struct
 
 _NAME = "append_kv"
 _THREADS = 128
 
 
+@remembered
 def append_kv(new_k: Any, new_v: Any, k: Any, v: Any, start: Any, block_table: Any = None) -> None:
     """Store tokens, (batch, kv_heads, tokens, dim), in the caches `k` and `v` from `start` on.
 
@@ -47,8 +48,7 @@ def append_kv(new_k: Any, new_v: Any, k: Any, v: Any, start: Any, block_table: A
     room = f"{tokens:,} more into {cache.room}"
     first = PerSequence.of(_NAME, "start", start, batch, cache.capacity - tokens, room)
     if new_k.size:
-        key = (_NAME, operands.key_of(new_k, new_v), cache.key(), first.key())
-        backend.current().memoised(key, lambda: _launch(new_k, new_v, cache, first))
+        _launch(new_k, new_v, cache, first)
 
 
 def _writable(name: str, cache: Any) -> Array:

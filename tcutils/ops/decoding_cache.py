@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,9 +51,6 @@ class PerSequence:
             )
         return PerSequence(each)
 
-    def key(self) -> Hashable:
-        return operands.key_of(self.each), self.all
-
     def struct(self) -> Struct:
         each = NULL if self.each is None else operands.contiguous(self.each)
         return Struct(each=each, all=np.int32(self.all))
@@ -95,9 +91,6 @@ class Cache:
     @property
     def room(self) -> str:
         return f"a cache of {self.capacity:,} tokens"
-
-    def key(self) -> Hashable:
-        return operands.key_of(self.k, self.v, self.table)
 
     def struct(self) -> Struct:
         """The Cache<T> of kernels/decoding/cache.cuh."""

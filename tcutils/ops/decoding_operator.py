@@ -17,6 +17,7 @@ from tcutils.ops.ladder import Operator, name_of
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 
@@ -24,6 +25,7 @@ class DecodeAttention(Operator[DecodingRung]):
     def __init__(self) -> None:
         super().__init__("decode_attention", [*RUNGS.values()])
 
+    @remembered
     def __call__(
         self,
         q: Any,
@@ -60,8 +62,7 @@ class DecodeAttention(Operator[DecodingRung]):
         result = operands.output(self.name, out, q.shape, q.dtype)
         named = None if rung == "auto" else self.resolve(rung, q.dtype, backend.device())
         if q.size:
-            key = (self, named, operands.key_of(q, result), cache.key(), used.key(), factor)
-            backend.current().memoised(key, lambda: _run(q, cache, used, factor, result, named))
+            _run(q, cache, used, factor, result, named)
         return result if out is None else out
 
     def _check_heads(self, q: tuple[int, ...], k: tuple[int, ...]) -> None:

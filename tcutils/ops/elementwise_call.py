@@ -15,10 +15,11 @@ from tcutils.ops.elementwise_order import memory_order
 from tcutils.ops.elementwise_rungs import FASTEST, RUNGS, ElementwiseRung, launch
 from tcutils.ops.ladder import Operator, name_of
 from tcutils.ops.matrices import overlap
-from tcutils.ops.operands import copy, floats, key_of, output, repeats_elements
+from tcutils.ops.operands import copy, floats, output, repeats_elements, same_view
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import asarray, empty, to_numpy
 from tcutils.runtime.dtypes import DType, cpp_name
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 # Results this small may come out as 0, once an exponential on the way has overflowed.
@@ -39,19 +40,13 @@ class ElementwiseLadder(Operator[ElementwiseRung]):
         chosen = FASTEST if rung == "auto" else self.resolve(rung, out.dtype, backend.device())
         members = self.functor.value(parameters)
         arrays = [x for x in inputs if not isinstance(x, np.generic)]
-
-        def work() -> None:
+        if out.size:
             # In place is safe, since each element is read by the thread that then writes it.
-            clash = any(overlap(x, out) and key_of(x) != key_of(out) for x in arrays)
+            clash = any(overlap(x, out) and not same_view(x, out) for x in arrays)
             target = empty_like(out, out.shape, out.dtype) if clash else out
             launch(chosen, self.functor, members, target, inputs)
             if clash:
                 copy(target, out)
-
-        if out.size:  # Planning a launch takes longer than running a small one.
-            everything = (out, *inputs, *members.fields.values())
-            key = (x.tobytes() if isinstance(x, np.generic) else key_of(x) for x in everything)
-            backend.current().memoised((chosen, self.functor, *key), work)
 
     def __repr__(self) -> str:
         return f"<operator {self.name}{inspect.signature(self)}>"  # type: ignore[arg-type]
@@ -85,6 +80,7 @@ class Elementwise(ElementwiseLadder):
             ]
         )
 
+    @remembered
     def __call__(
         self, *arguments: Any, rung: str | ElementwiseRung = "auto", out: Any = None, **named: Any
     ) -> Array:

@@ -23,6 +23,7 @@ from tcutils.ops.elementwise_rungs import ElementwiseRung
 from tcutils.ops.operands import floats, output
 from tcutils.runtime.arrays import on_device, to_numpy
 from tcutils.runtime.dtypes import CPP_NAMES, FP8_NAMES, DType, cpp_name
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.module import Module, compile
 from tcutils.runtime.values import Array
 
@@ -92,6 +93,7 @@ class Gelu(ElementwiseLadder):
 
 
 class Cast(ElementwiseLadder):
+    @remembered
     def __call__(
         self, x: Any, dtype: npt.DTypeLike, *, rung: str | ElementwiseRung = "auto", out: Any = None
     ) -> Array:
@@ -120,6 +122,7 @@ class Cast(ElementwiseLadder):
 
 
 class Fill(ElementwiseLadder):
+    @remembered
     def __call__(self, out: Any, value: Any, *, rung: str | ElementwiseRung = "auto") -> Array:
         """Set every element of the device array `out` to `value`, and return it."""
         if (array := on_device(out)) is None:

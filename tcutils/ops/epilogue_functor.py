@@ -1,7 +1,6 @@
 """`tc.ops.Epilogue`: a struct in C++ that a matrix product applies to each of its sums."""
 
 import functools
-from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,14 @@ import numpy as np
 
 from tcutils.ops.elementwise_functor import is_number
 from tcutils.ops.ladder import CppType
-from tcutils.ops.operands import key_of
 from tcutils.runtime.arrays import asarray, on_device
 from tcutils.runtime.dtypes import cpp_name
+from tcutils.runtime.memos import HoldsArrays
 from tcutils.runtime.module import Module, compile, enclosed, uncompiled
 from tcutils.runtime.values import Array, Struct
 
 
-class Epilogue:
+class Epilogue(HoldsArrays):
     """The struct called `name` in C++ text or a compiled module, with values for its members.
 
     It has `__device__ float operator()(float sum, int batch, int row, int col) const`. Give every
@@ -42,12 +41,6 @@ class Epilogue:
     @property
     def arrays(self) -> list[Array]:
         return [x for x in self.value.fields.values() if not isinstance(x, np.generic)]
-
-    @property
-    def key(self) -> Hashable:
-        """Everything about it but the values in its arrays."""
-        numbers = (x.tobytes() for x in self.value.fields.values() if isinstance(x, np.generic))
-        return self.type, *numbers, key_of(*self.arrays)
 
     def __repr__(self) -> str:
         return f"<epilogue {self.name}({', '.join(self.value.fields)})>"

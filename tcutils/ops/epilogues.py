@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ from tcutils.ops.elementwise_functor import is_number
 from tcutils.ops.elementwise_operator import gelu, relu, silu
 from tcutils.ops.epilogue_functor import Epilogue
 from tcutils.ops.ladder import CppType
-from tcutils.ops.operands import contiguous, floats, key_of
+from tcutils.ops.operands import contiguous, floats
 from tcutils.paths import KERNELS
 from tcutils.runtime.arrays import asarray, to_numpy
 from tcutils.runtime.dtypes import DType
@@ -79,12 +79,6 @@ class Finish:
             raise TypeError(f"epilogue must be a tc.ops.Epilogue, not a {type(epilogue).__name__}")
         added = matrices.three_axes(c) if beta != 0 else None
         return cls(added, float(alpha), float(beta), bias, activation, epilogue)
-
-    @property
-    def key(self) -> Hashable:
-        """Everything about it but the values in its arrays."""
-        own = self.epilogue and self.epilogue.key
-        return self.alpha, self.beta, self.activation, own, key_of(self.c, self.bias)
 
     @property
     def arrays(self) -> list[Array]:

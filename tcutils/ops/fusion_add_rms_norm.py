@@ -19,6 +19,7 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 from tcutils.sim.types import WARP
 
@@ -34,6 +35,7 @@ class AddRmsNorm(Operator[Rung]):
     def __init__(self) -> None:
         super().__init__("add_rms_norm", [_CHAIN, _FUSED])
 
+    @remembered
     def __call__(
         self,
         x: Any,
@@ -59,19 +61,14 @@ class AddRmsNorm(Operator[Rung]):
         (weight,) = arguments.vectors(self.name, {"weight": weight}, x, axis=-1)
         y, total = output_pair(self.name, out, (x.shape, x.shape), x.dtype)
         named = None if rung == "auto" else self.resolve(rung, x.dtype, backend.device())
-
-        def work() -> None:
+        if x.size:
             inputs = [v if v is None else operands.contiguous(v) for v in (x, residual, weight)]
-            in_place = operands.key_of(weight) not in map(operands.key_of, (y, total))
+            in_place = weight is None or not any(operands.same_view(weight, v) for v in (y, total))
             with (
                 operands.writing(y, *inputs, in_place=in_place) as normalised,
                 operands.writing(total, *inputs, in_place=in_place) as sums,
             ):
                 _launch(named, inputs, eps, normalised, sums)
-
-        if x.size:
-            key = (self, named, eps, operands.key_of(x, residual, weight, y, total))
-            backend.current().memoised(key, work)
         return (y, total) if out is None else (out[0], out[1])
 
     @staticmethod

@@ -18,6 +18,7 @@ from tcutils.ops.softmax_operator import log_softmax, softmax
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, to_numpy
 from tcutils.runtime.fallback import simulated_if_refused
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 _REDUCTIONS = ("mean", "sum", "none")
@@ -29,6 +30,7 @@ class CrossEntropy(Operator[LossRung]):
     def __init__(self) -> None:
         super().__init__("cross_entropy", RUNGS)
 
+    @remembered
     def __call__(
         self,
         logits: Any,
@@ -61,14 +63,9 @@ class CrossEntropy(Operator[LossRung]):
         else:
             loss, gradient = output_pair(self.name, out, (shape, logits.shape), logits.dtype)
         named = None if rung == "auto" else self.resolve(rung, logits.dtype, backend.device())
-
-        def work() -> None:
+        if loss.size:
             flat = Labels(operands.contiguous(labels).reshape(-1), int(ignore_index))
             self._run(named, logits, flat, reduction, loss, gradient)
-
-        if loss.size:
-            arrays = operands.key_of(logits, labels, loss, gradient)
-            backend.current().memoised((self, named, ignore_index, reduction, arrays), work)
         if out is not None:
             return tuple(out) if return_gradient else out
         return (loss, gradient) if return_gradient else loss

@@ -14,6 +14,7 @@ from tcutils.ops.elementwise_functor import Functor
 from tcutils.ops.elementwise_rungs import ElementwiseRung
 from tcutils.paths import KERNELS
 from tcutils.runtime.arrays import to_numpy
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 
@@ -22,6 +23,7 @@ class SiluMul(ElementwiseLadder):
         super().__init__("silu_mul", Functor("SiluMul", source=KERNELS / "fusion/silu_mul.cuh"))
         self._of_two = Elementwise(self.name, self.functor, _definition, inputs=2)
 
+    @remembered
     def __call__(
         self, x: Any, y: Any = None, *, rung: str | ElementwiseRung = "auto", out: Any = None
     ) -> Array:

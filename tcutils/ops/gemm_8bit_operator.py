@@ -17,13 +17,14 @@ from tcutils.ops.gemm_8bit_split import launch_split
 from tcutils.ops.gemm_arguments import product_shape, result_dtype
 from tcutils.ops.gemm_product import float32
 from tcutils.ops.ladder import Operator, name_of
-from tcutils.ops.operands import copy, key_of, output
+from tcutils.ops.operands import copy, output
 from tcutils.ops.quantisation_format import Quantized, int8
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import asarray, empty, to_numpy
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 Codes: TypeAlias = Array | Quantized
@@ -39,6 +40,7 @@ _FP8_ALLOWANCE = 2.0**-9
 
 
 class Gemm8Bit(Operator[ByteRung]):
+    @remembered
     def __call__(
         self,
         a: Any,
@@ -85,10 +87,7 @@ class Gemm8Bit(Operator[ByteRung]):
         if result.size:
             left, right = Operand.of(a, transposed=False), Operand.of(b, transposed=True)
             target = matrices.three_axes(result)
-            key = (self, named, left.key, right.key, finish.key, key_of(target))
-            backend.current().memoised(
-                key, lambda: self._run(left, right, target, finish, named, device)
-            )
+            self._run(left, right, target, finish, named, device)
         return result if out is None else out
 
     def takes(self, a: Codes, b: Codes, rung: object) -> bool:

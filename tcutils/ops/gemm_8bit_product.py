@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from tcutils.ops.epilogue_functor import Epilogue
 from tcutils.ops.epilogues import Finish
 from tcutils.ops.gemm_product import Product, float32
 from tcutils.ops.ladder import CppType, instance
-from tcutils.ops.operands import contiguous, key_of
+from tcutils.ops.operands import contiguous
 from tcutils.ops.quantisation_format import Quantized, int8
 from tcutils.paths import KERNELS
 from tcutils.runtime.arrays import empty
@@ -46,10 +45,6 @@ class Operand:
     @property
     def arrays(self) -> list[Array]:
         return [x for x in (self.codes, self.scale, self.zero_point) if x is not None]
-
-    @property
-    def key(self) -> Hashable:
-        return key_of(*self.arrays)
 
     def part(self, batch: slice) -> Operand:
         return Operand(*(matrices.part(x, batch, slice(None), slice(None)) for x in self.arrays))

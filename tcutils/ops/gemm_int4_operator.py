@@ -23,6 +23,7 @@ from tcutils.runtime.arrays import empty, to_numpy
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import bfloat16, int4
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 # `auto` takes the first of these that the card can run and that suits the product. Each is listed
@@ -32,6 +33,7 @@ _MOST_ROWS = 2**16 - 1  # a grid's limit in y
 
 
 class GemmInt4(Operator[Int4Rung]):
+    @remembered
     def __call__(
         self,
         a: Any,
@@ -68,8 +70,7 @@ class GemmInt4(Operator[Int4Rung]):
         if reason := chosen.refusal(b):
             raise Unsupported(f"gemm_int4 rung {chosen.name!r} cannot run: {reason}")
         if result.size:
-            key = (chosen, operands.key_of(a, result), b.key, finish.key)
-            backend.current().memoised(key, lambda: _run(chosen, a, b, finish, result, device))
+            _run(chosen, a, b, finish, result, device)
         return result if out is None else out
 
     def takes(self, a: Any, b: Any, rung: Any) -> bool:

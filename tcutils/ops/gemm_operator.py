@@ -36,6 +36,7 @@ from tcutils.runtime.arrays import asarray, empty, to_numpy
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 # The most batches, rows and columns in one launch. A grid is at most 65,535 blocks in y and z.
@@ -63,6 +64,7 @@ _PREFERRED = (
 
 
 class Gemm(Operator[GemmRung]):
+    @remembered
     def __call__(
         self,
         a: Any,
@@ -105,9 +107,7 @@ class Gemm(Operator[GemmRung]):
         if named and (reason := named.refusal(product)):
             raise Unsupported(f"gemm rung {named.name!r} cannot run: {reason}")
         if result.size:
-            # Planning a product takes longer than running a small one.
-            key = (named, product.key)
-            backend.current().memoised(key, lambda: self._run(product, named, device))
+            self._run(product, named, device)
         return result if out is None else out
 
     def _run(self, product: Product, named: GemmRung | None, device: Device) -> None:

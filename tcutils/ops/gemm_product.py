@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ import numpy as np
 from tcutils.ops import matrices
 from tcutils.ops.epilogues import Finish
 from tcutils.ops.ladder import CppType
-from tcutils.ops.operands import key_of
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.values import Array, Struct
 
@@ -39,11 +38,6 @@ class Product:
     def shape(self) -> Shape:
         batch, m, n = self.out.shape
         return Shape(batch, m, n, self.a.shape[2])
-
-    @property
-    def key(self) -> Hashable:
-        """Everything about the product but the values in its arrays."""
-        return self.finish.key, key_of(self.a, self.b, self.out)
 
     def part(self, batch: slice, rows: slice, cols: slice) -> "Product":
         """The product that gives this part of `out`."""

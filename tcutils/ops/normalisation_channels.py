@@ -15,10 +15,12 @@ from tcutils.ops.ladder import Operator, name_of
 from tcutils.ops.normalisation_rungs import BATCH_NORM_RUNGS, Channels, ChannelsRung
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import asarray, empty
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 
 class BatchNorm(Operator[ChannelsRung]):
+    @remembered
     def __call__(
         self,
         x: Any,
@@ -55,17 +57,12 @@ class BatchNorm(Operator[ChannelsRung]):
             result = stored.transpose([order.index(axis) for axis in range(x.ndim)])
         else:
             result = operands.output(self.name, out, x.shape, x.dtype)
-
-        def work() -> None:
+        if x.size:
             source = operands.contiguous(x.transpose(order))
             packed = [v if v is None else operands.contiguous(v) for v in vectors]
             run = math.prod(source.shape[order.index(1) + 1 :])
             with operands.writing(result.transpose(order), source, *packed, in_place=True) as y:
                 chosen.launch(chosen.source, Channels(source, packed, run, eps, bool(relu), y))
-
-        if x.size:
-            key = (chosen, eps, bool(relu), operands.key_of(x, *vectors, result))
-            backend.current().memoised(key, work)
         return result if out is None else out
 
     @staticmethod

@@ -17,6 +17,7 @@ from tcutils.ops.normalisation_rungs import LAYER_NORM_RUNGS, RMS_NORM_RUNGS, Ro
 from tcutils.runtime import backend
 from tcutils.runtime.devices import Device
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 
@@ -26,6 +27,7 @@ class RowNorm(Operator[RowsRung]):
     parameters: tuple[str, ...]
 
     @abc.abstractmethod
+    @remembered
     def __call__(self, x: Any, *, rung: str | RowsRung = "auto", out: Any = None) -> Array: ...
 
     @staticmethod
@@ -42,17 +44,12 @@ class RowNorm(Operator[RowsRung]):
         result = operands.output(self.name, out, x.shape, x.dtype)
         device = backend.device()
         named = None if rung == "auto" else self.resolve(rung, x.dtype, device)
-
-        def work() -> None:
+        if x.size:
             source, weight, bias = (
                 v if v is None else operands.contiguous(v) for v in (x, *vectors)
             )
             with operands.writing(result, source, weight, bias, in_place=True) as y:
                 self._launch(Rows(source, weight, bias, eps, y), named, device)
-
-        if x.size:
-            key = (self.name, named, eps, operands.key_of(x, *vectors, result))
-            backend.current().memoised(key, work)
         return result if out is None else out
 
     def _launch(self, call: Rows, named: RowsRung | None, device: Device) -> None:
@@ -85,6 +82,7 @@ class RowNorm(Operator[RowsRung]):
 class LayerNorm(RowNorm):
     parameters = ("weight", "bias")
 
+    @remembered
     def __call__(
         self,
         x: Any,
@@ -122,6 +120,7 @@ class LayerNorm(RowNorm):
 class RmsNorm(RowNorm):
     parameters = ("weight",)
 
+    @remembered
     def __call__(
         self,
         x: Any,

@@ -2,7 +2,7 @@
 
 import contextlib
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from tcutils.ops.matrices import overlap
 from tcutils.runtime.arrays import asarray, empty, on_device
 from tcutils.runtime.devices import OLDEST_CAPABILITY
 from tcutils.runtime.dtypes import DType, bfloat16
+from tcutils.runtime.memos import remembered
+from tcutils.runtime.recording import Layout
 from tcutils.runtime.values import Array, Struct
 
 FLOATS: tuple[DType, ...] = (np.dtype(np.float32), np.dtype(np.float16), bfloat16)
@@ -60,11 +62,12 @@ def axis_of(op: str, axis: Any, ndim: int) -> int:
     return index % count
 
 
-def key_of(*arrays: Array | None) -> Hashable:
-    """Everything about some arrays but their values."""
-    return tuple(x is not None and (x.data.ptr, x.shape, x.strides, x.dtype) for x in arrays)
+def same_view(x: Array, y: Array) -> bool:
+    """Whether each index means the same bytes in both."""
+    return x.data.ptr == y.data.ptr and Layout.of(x) == Layout.of(y)
 
 
+@remembered
 def copy(source: Array, target: Array) -> Array:
     """Between arrays of one shape and dtype, with any strides, that do not overlap."""
     if target.size:
@@ -84,7 +87,7 @@ def writing(out: Array, *inputs: Array | None, in_place: bool = False) -> Iterat
 
     With `in_place`, the kernel is known to be right when an input is the very same as its output.
     """
-    apart = (x for x in inputs if x is not None and not (in_place and key_of(x) == key_of(out)))
+    apart = (x for x in inputs if x is not None and not (in_place and same_view(x, out)))
     if out.flags.c_contiguous and not any(overlap(x, out) for x in apart):
         yield out
     else:

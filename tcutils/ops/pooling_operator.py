@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tcutils.ops import operands
 from tcutils.ops.checking import Expected, check, poisoned
 from tcutils.ops.convolution_backward_arguments import apart, batched, result_like, shape_of
 from tcutils.ops.convolution_geometry import MOST_ELEMENTS, Pair
@@ -22,6 +21,7 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import asarray, to_numpy
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 _INDEX_DTYPES = tuple(map(np.dtype, (np.int64, np.int32, np.int16)))
@@ -75,6 +75,7 @@ def _planes(
 class MaxPool2d(_Pool):
     backward = False
 
+    @remembered
     def __call__(
         self,
         x: Any,
@@ -107,8 +108,8 @@ class MaxPool2d(_Pool):
         pairs, shape = zip(given, dtypes, strict=True), p.y_shape[-x.ndim :]
         results = [result_like(self.name, array, shape, dtype, order) for array, dtype in pairs]
         if p.batch:
-            key, outs = (self, chosen, p, operands.key_of(x, *results)), [*map(batched, results)]
-            backend.current().memoised(key, lambda: self._run(chosen, p, [batched(x)], outs))
+            outs = [*map(batched, results)]
+            self._run(chosen, p, [batched(x)], outs)
         returned = [new if old is None else old for old, new in zip(given, results, strict=True)]
         return tuple(returned) if return_indices else returned[0]
 
@@ -148,6 +149,7 @@ class MaxPool2d(_Pool):
 class MaxPool2dBackward(_Pool):
     backward = True
 
+    @remembered
     def __call__(
         self,
         grad: Any,
@@ -173,10 +175,7 @@ class MaxPool2dBackward(_Pool):
             self.name, out, p.x_shape[-grad.ndim :], grad.dtype, Order.of(sources[0])
         )
         if p.batch:
-            key = (self, chosen, p, operands.key_of(grad, indices, result))
-            backend.current().memoised(
-                key, lambda: self._run(chosen, p, sources, [batched(result)])
-            )
+            self._run(chosen, p, sources, [batched(result)])
         return result if out is None else out
 
     def _checked(self, grad: Any, indices: Any, x_shape: Any, *window: Any) -> Pooling:

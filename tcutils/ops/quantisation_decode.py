@@ -20,6 +20,7 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.dtypes import DType, int4
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import NULL, Array, Struct
 from tcutils.sim.types import WARP
 
@@ -28,6 +29,7 @@ _MOST_BLOCKS_IN_Y = 2**16 - 1
 
 
 class Dequantize(Operator[Rung]):
+    @remembered
     def __call__(
         self,
         q: Quantized,
@@ -47,8 +49,7 @@ class Dequantize(Operator[Rung]):
         self.resolve(self.rungs[0] if rung == "auto" else rung, dtype, backend.device())
         result = _like(q, dtype) if out is None else operands.output(self.name, out, q.shape, dtype)
         if result.size:
-            key = (self, q.key, operands.key_of(result))
-            backend.current().memoised(key, lambda: _decode(q, result))
+            _decode(q, result)
         return result if out is None else out
 
     @staticmethod

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
 
-from tcutils.ops.operands import key_of
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.dtypes import DType, float8_e4m3, float8_e5m2, int4
+from tcutils.runtime.memos import HoldsArrays
 from tcutils.runtime.values import Array
 
 int8: DType = np.dtype(np.int8)
@@ -29,7 +29,7 @@ FIRST_BITS = np.array([0, 16, 4, 20, 8, 24, 12, 28], np.uint32)
 
 
 @dataclass(frozen=True, eq=False)
-class Quantized:
+class Quantized(HoldsArrays):
     """Stands for `(codes - zero_point) * scale`. `tc.ops.quantize` makes one.
 
     `scale` has as many axes as the codes. Without a `group` it broadcasts to them: it is one
@@ -61,11 +61,6 @@ class Quantized:
     def arrays(self) -> tuple[Array, ...]:
         """All that it keeps on the device."""
         return (self.data, self.scale, *(() if self.zero_point is None else (self.zero_point,)))
-
-    @property
-    def key(self) -> Hashable:
-        """Everything about it but the values in its arrays."""
-        return self.dtype, self.axis, self.group, key_of(*self.arrays)
 
     @property
     def nbytes(self) -> int:

@@ -27,11 +27,13 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.dtypes import int4
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.module import template_id
 from tcutils.runtime.values import Array
 
 
 class Quantize(Operator[QuantizeRung]):
+    @remembered
     def __call__(
         self,
         x: Any,
@@ -63,8 +65,7 @@ class Quantize(Operator[QuantizeRung]):
         x, q = x.transpose(order), result.transpose(order)
         given = [p.transpose(order) if getattr(p, "ndim", 0) else p for p in (scale, zero_point)]
         chosen = self._choose(rung, q, calibrate=scale is None)
-        key = (chosen, operands.key_of(x), q.key, *map(_key_of_parameter, given))
-        backend.current().memoised(key, lambda: self._run(chosen, x, q, *given))
+        self._run(chosen, x, q, *given)
         return result
 
     def _choose(self, rung: str | QuantizeRung, q: Quantized, calibrate: bool) -> QuantizeRung:
@@ -139,10 +140,6 @@ def _output(out: Any, fresh: Quantized) -> Quantized:
     if form(out) != form(fresh):
         raise ValueError(f"out must be laid out as this call's own result, {fresh}; it is {out}")
     return out
-
-
-def _key_of_parameter(given: Any) -> Hashable:
-    return given if isinstance(given, np.generic) else operands.key_of(given)
 
 
 quantize = Quantize("quantize", RUNGS)

@@ -18,6 +18,7 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 _GENERAL_RUNGS = [rung for rung in RUNGS if rung.general]
@@ -33,6 +34,7 @@ class Reduction(Operator[ReductionRung]):
         super().__init__(name, RUNGS if every_rung else _GENERAL_RUNGS)
         self._reducer = reducer
 
+    @remembered
     def __call__(
         self,
         x: Any,
@@ -81,8 +83,7 @@ class Reduction(Operator[ReductionRung]):
         chosen = self._choose(rung, x.dtype, n, result.size)
         if result.size:
             along, divisor = axis if x.ndim > 1 else None, divisor_of(n)
-            key = (self, chosen, along, divisor, operands.key_of(x, result))
-            backend.current().memoised(key, lambda: self._run(chosen, x, along, divisor, result))
+            self._run(chosen, x, along, divisor, result)
         return result if out is None else out
 
     def _choose(
@@ -165,6 +166,7 @@ class Mean(Sum):
 
 
 class Variance(Reduction):
+    @remembered
     def __call__(
         self,
         x: Any,

@@ -19,6 +19,7 @@ from tcutils.ops.matrices import CHUNK
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import asarray, to_numpy
 from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 _RUNG = Rung(
@@ -48,6 +49,7 @@ class Rope(Operator[Rung]):
     def __init__(self) -> None:
         super().__init__("rope", [_RUNG])
 
+    @remembered
     def __call__(
         self,
         x: Any,
@@ -84,8 +86,7 @@ class Rope(Operator[Rung]):
         chosen = self.resolve(_RUNG if rung == "auto" else rung, x.dtype, backend.device())
         if x.size:
             pairing = bool(interleaved)
-            key = (self, chosen, operands.key_of(x, table, result), first.key(), pairing)
-            backend.current().memoised(key, lambda: _run(chosen, x, table, first, pairing, result))
+            _run(chosen, x, table, first, pairing, result)
         return result if out is None else out
 
     @staticmethod
@@ -122,7 +123,7 @@ def _run(
     rung: Rung, x: Array, table: Array, start: PerSequence, interleaved: bool, out: Array
 ) -> None:
     x, table = readable(x, aligned=False), operands.contiguous(table)
-    others = [] if operands.key_of(x) == operands.key_of(out) else [x]
+    others = [] if operands.same_view(x, out) else [x]
     with writable(out, False, table, *others) as y:
         batch, count, tokens, dim = x.shape
         pack = CHUNK // x.itemsize

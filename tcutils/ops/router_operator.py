@@ -15,6 +15,7 @@ from tcutils.ops.softmax_operator import softmax
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 from tcutils.sim.types import WARP
 
@@ -29,6 +30,7 @@ class Route(Operator[Rung]):
     def __init__(self) -> None:
         super().__init__("route", [_RUNG])
 
+    @remembered
     def __call__(
         self, logits: Any, k: int, *, rung: str | Rung = "auto", out: Any = None
     ) -> tuple[Array, Array]:
@@ -51,8 +53,7 @@ class Route(Operator[Rung]):
         experts = operands.output(self.name, given[1], shape, _INDEX)
         chosen = self.resolve(_RUNG if rung == "auto" else rung, logits.dtype, backend.device())
         if weights.size:
-            key = (self, chosen, operands.key_of(logits, weights, experts))
-            backend.current().memoised(key, lambda: _run(chosen, logits, weights, experts))
+            _run(chosen, logits, weights, experts)
         return (weights, experts) if out is None else (out[0], out[1])
 
     @staticmethod

@@ -14,10 +14,12 @@ from tcutils.ops.transpose_operator import transpose
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, to_numpy
 from tcutils.runtime.devices import Device
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 
 class Cumsum(Operator[ScanRung]):
+    @remembered
     def __call__(
         self, x: Any, axis: int = -1, *, rung: str | ScanRung = "auto", out: Any = None
     ) -> Array:
@@ -34,8 +36,7 @@ class Cumsum(Operator[ScanRung]):
         result = operands.output(self.name, out, x.shape, x.dtype)
         named = None if rung == "auto" else self.resolve(rung, x.dtype, backend.device())
         if result.size:
-            key = (self, named, axis, operands.key_of(x, result))
-            backend.current().memoised(key, lambda: self._run(x, axis, result, named))
+            self._run(x, axis, result, named)
         return result if out is None else out
 
     def _run(self, x: Array, axis: int, out: Array, named: ScanRung | None) -> None:

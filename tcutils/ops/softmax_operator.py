@@ -14,6 +14,7 @@ from tcutils.ops.softmax_rungs import NARROW_BYTES, RUNGS, SoftmaxRung
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.devices import Device
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 
@@ -22,6 +23,7 @@ class Softmax(Operator[SoftmaxRung]):
         super().__init__(name, RUNGS)
         self._log = log
 
+    @remembered
     def __call__(self, x: Any, *, rung: str | SoftmaxRung = "auto", out: Any = None) -> Array:
         """exp(x) / sum(exp(x)) along the last axis, or its logarithm, worked out in float32.
 
@@ -35,8 +37,7 @@ class Softmax(Operator[SoftmaxRung]):
         device = backend.device()
         named = None if rung == "auto" else self.resolve(rung, x.dtype, device)
         if x.size:
-            key = (self, named, operands.key_of(x, result))
-            backend.current().memoised(key, lambda: self._run(x, result, named, device))
+            self._run(x, result, named, device)
         return result if out is None else out
 
     def _run(self, x: Array, out: Array, named: SoftmaxRung | None, device: Device) -> None:

@@ -10,9 +10,9 @@ from tcutils.ops.scan_operator import cumsum
 from tcutils.ops.sparse_formats import csr_arrays, is_sparse
 from tcutils.ops.sparse_matrix import MOST_STEPS, Csr, as_float32, checked_shape
 from tcutils.paths import KERNELS
-from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, to_numpy, zeros
 from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.module import load
 from tcutils.runtime.values import Array, Struct
 from tcutils.sim.types import WARP
@@ -79,17 +79,14 @@ def _kept(array: Array, threshold: float) -> tuple[Array, Array, Array]:
     return values, columns, row_starts
 
 
+@remembered
 def to_dense(a: Any, *, out: Any = None) -> Array:
     """A sparse matrix as a float32 array. Entries that share a place are added, in order."""
     a = prepared("to_dense", a)
     result = operands.output("to_dense", out, a.shape, np.dtype(np.float32))
-
-    def scatter() -> None:
+    if result.size:
         with operands.writing(result, a.values) as target:
             fill(target, 0)
             kernel = load(KERNELS / "sparse/to_dense.cu").scatter_rows
             kernel[ceil_div(a.shape[0], _WARPS), _WARPS * WARP](a.struct, target, a.shape[1])
-
-    if result.size:
-        backend.current().memoised((to_dense, a.key, operands.key_of(result)), scatter)
     return result if out is None else out

@@ -11,6 +11,7 @@ from tcutils.ops.ladder import instance
 from tcutils.runtime.arrays import asarray, empty, on_device, to_numpy, zeros
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.dtypes import bfloat16
+from tcutils.runtime.memos import HoldsArrays
 from tcutils.runtime.values import Array, Struct
 from tcutils.sim.types import WARP
 
@@ -21,7 +22,7 @@ SHARE_THREADS, SHARE_STEPS = 128, 8  # of a block of SpMV, for which the columns
 _SOURCE, _THREADS = "sparse/prepare.cu", 256
 
 
-class Csr:
+class Csr(HoldsArrays):
     """A matrix in compressed sparse rows, with its own copies of the three arrays.
 
     They may be on the host or the device, and are in SciPy's order. Values are rounded to float32,
@@ -44,7 +45,6 @@ class Csr:
         self.row_starts = empty(len(row_starts), np.int32)
         self.longest_row = self._copy_indices(columns, row_starts)
         self._record_path()
-        self.key = (self.shape, self.longest_row, operands.key_of(*self._arrays))
 
     def __repr__(self) -> str:
         rows, cols = self.shape
@@ -60,10 +60,6 @@ class Csr:
     def path(self) -> Struct:
         """A kernel's argument of type Path, from sparse/path.cuh."""
         return Struct(legs=self.legs)
-
-    @property
-    def _arrays(self) -> tuple[Array, ...]:
-        return self.values, self.columns, self.row_starts, self.legs, self.bases, self.offsets
 
     def _copy_indices(self, columns: Array, row_starts: Array) -> int:
         """Raises at the first bad one. Returns the length of the longest row."""

@@ -16,6 +16,7 @@ from tcutils.ops.sparse_rungs import FLOAT32, SPMM_RUNGS, SPMV_RUNGS, SparseRung
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.devices import Device
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 _FEW_TURNS = 16  # round the loop over a row: about as long as adding the carries would take
@@ -28,6 +29,7 @@ class SparseProduct(Operator[SparseRung]):
         super().__init__(name, rungs)
         self._example = example  # the axes of x after its first, in `verify`
 
+    @remembered
     def __call__(
         self, a: Any, x: Any, *, rung: str | SparseRung = "auto", out: Any = None
     ) -> Array:
@@ -49,8 +51,7 @@ class SparseProduct(Operator[SparseRung]):
             raise ValueError(f"a has {a.shape[1]:,} columns, but x has shape {x.shape}")
         result = operands.output(self.name, out, (a.shape[0], *x.shape[1:]), FLOAT32)
         if result.size:
-            key = (self, named, a.key, operands.key_of(x, result))
-            backend.current().memoised(key, lambda: self._run(a, x, result, named, device))
+            self._run(a, x, result, named, device)
         return result if out is None else out
 
     def _run(self, a: Csr, x: Array, out: Array, named: SparseRung | None, device: Device) -> None:

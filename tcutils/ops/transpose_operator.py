@@ -15,6 +15,7 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
 from tcutils.runtime.errors import Unsupported
+from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
 
 MAX_SIDE = 2**31 - 2**12  # kernels count rows and columns in an int, and tiles overhang
@@ -90,6 +91,7 @@ RUNGS = (
 
 
 class Transpose(Operator[TransposeRung]):
+    @remembered
     def __call__(self, x: Any, *, rung: str | TransposeRung = "auto", out: Any = None) -> Array:
         """`x` with its last two axes swapped, as a new row-major array and not as a view.
 
@@ -103,8 +105,7 @@ class Transpose(Operator[TransposeRung]):
         result = operands.output(self.name, out, (*batch, cols, rows), x.dtype)
         named = None if rung == "auto" else self.resolve(rung, x.dtype, backend.device())
         if result.size:
-            key = (self, named, operands.key_of(x, result))
-            backend.current().memoised(key, lambda: self._run(x, result, named))
+            self._run(x, result, named)
         return result if out is None else out
 
     def _run(self, x: Array, out: Array, named: TransposeRung | None) -> None:

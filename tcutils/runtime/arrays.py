@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tcutils.runtime import backend
+from tcutils.runtime import backend, recording
 from tcutils.runtime.dtypes import EXTRA_FLOATS, FP8_NAMES, STORED_NAMES, DType
 from tcutils.runtime.sim_array import SimArray
 from tcutils.runtime.values import Array, is_device_array
@@ -50,6 +50,7 @@ def asarray(data: Any, dtype: npt.DTypeLike | None = None) -> Array:
     host = host.astype(host.dtype.newbyteorder("="), copy=False)
     if host.flags.f_contiguous and not host.flags.c_contiguous:
         return asarray(host.T).T  # a transposed matrix stays one, as in CuPy
+    recording.spoil()
     array = empty(host.shape, host.dtype)
     array.set(np.asarray(host, order="C"))
     copied = backend.owner().Event()
@@ -61,10 +62,12 @@ def asarray(data: Any, dtype: npt.DTypeLike | None = None) -> Array:
 def to_numpy(data: Any) -> npt.NDArray[Any]:
     """`data` on the host. For a device array this waits for the current stream."""
     if is_device_array(data):
+        recording.spoil()
         if data.dtype in FP8_NAMES:  # CuPy copies a view with gaps first, and cannot copy fp8
             return data.view(np.uint8).get().view(data.dtype)
         return data.get()
     if _is_tensor(data):
+        recording.spoil()
         tensor, dtype = _as_bits(data)
         host = tensor.cpu().numpy()
         return host if dtype is None else host.view(dtype)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeAlias
 
 import numpy.typing as npt
 
@@ -17,6 +17,7 @@ from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import DeviceError
 from tcutils.runtime.notices import notify
 from tcutils.runtime.nvrtc import Binary
+from tcutils.runtime.recording import Repeater
 from tcutils.runtime.resources import Resources
 from tcutils.runtime.signature import Parameter
 from tcutils.runtime.sources import Source
@@ -44,28 +45,29 @@ class Launch:
     grid: Dim3
     block: Dim3
     shared_bytes: int
-    stream: Any
     cooperative: bool
-    arguments: Sequence[Any]
-    dependent: bool = False  # it may start before the kernel ahead of it has ended
+    dependent: bool  # it may start before the kernel ahead of it has ended
+    arguments: Sequence[Any] = ()
+    stream: Any = None
+
+    def given(self, arguments: Sequence[Any], stream: Any) -> Launch:
+        return replace(self, arguments=arguments, stream=stream)
+
+
+Launcher: TypeAlias = Callable[[Sequence[Any], Any], None]  # it takes the arguments and the stream
 
 
 class Backend(Protocol):
     device: Device
     owner: Backend  # the one that makes its arrays
+    repeater: Repeater | None  # where it repeats the launches of `remembered` calls
     array_type: type
     Stream: Any
     Event: Any
     Graph: Any
 
-    def launch(self, launch: Launch) -> None: ...
-
-    def memoised(self, key: Hashable, work: Callable[[], None]) -> None:
-        """Call `work`, or just repeat the launches that it made the last time with this key.
-
-        The key must settle everything about those launches, addresses included, but for the
-        workspaces that `work` makes. It may do nothing else to the device.
-        """
+    def launcher(self, blank: Launch) -> Launcher:
+        """For any number of launches like this one, which has no arguments yet."""
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array: ...
 

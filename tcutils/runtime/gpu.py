@@ -1,4 +1,4 @@
-"""The GPU backend. CuPy owns the memory, the streams and the launches."""
+"""The GPU backend. CuPy owns the memory, the streams and the modules."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ import math
 import os
 import sys
 import tempfile
-import threading
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterator
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import cupy
@@ -21,15 +19,18 @@ import numpy.typing as npt
 from cuda.bindings import driver
 
 from tcutils import sim
-from tcutils.runtime.backend import Backend, Entry, Launch
+from tcutils.runtime import gpu_driver, recording
+from tcutils.runtime.backend import Backend, Entry, Launch, Launcher
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import FP8_NAMES, DType
 from tcutils.runtime.nvrtc import Binary
+from tcutils.runtime.packing import Packed
+from tcutils.runtime.recording import Layout, Repeater
+from tcutils.runtime.signature import Parameter
 from tcutils.runtime.sources import Source
-from tcutils.runtime.values import Array, Struct, TensorMap, Texture, is_device_array, to_bytes
+from tcutils.runtime.values import Array, Texture
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
-_MOST_MEMOS = 4096
 
 # For each capture in progress, its launches so far, and whatever else they need.
 _captures: dict[int, list[Any]] = {}
@@ -65,52 +66,7 @@ class _Function:
     call: Any
     shared_bytes: int  # the most dynamic shared memory that it may now be given
     prints: bool
-
-
-@dataclass
-class _Memo:
-    """Launches ready to be made again. It holds addresses, and so keeps no array alive."""
-
-    calls: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
-    sources: dict[int, Source] = field(default_factory=dict)  # each once: checking takes time
-    workspaces: list[tuple[int, int]] = field(default_factory=list)  # the size and address of each
-    repeatable: bool = True  # not if it prints, or does anything but allocate and launch
-
-    def repeat(self) -> bool:
-        """Launch again, unless a kernel was edited or the pool hands out other addresses."""
-        held = [cupy.cuda.alloc(size) for size, _ in self.workspaces]
-        moved = any(new.ptr != old for new, (_, old) in zip(held, self.workspaces, strict=True))
-        if moved or not all(source.is_current() for source in self.sources.values()):
-            return False
-        for function, arguments in self.calls:
-            function(*arguments)
-        return True
-
-
-class _DependentLaunch:
-    """CuPy passes no launch attributes, so this goes to the driver."""
-
-    def __init__(self, function: int, launch: Launch, packed: list[bytes]) -> None:
-        self._function, self._stream = driver.CUfunction(function), launch.stream
-        self._buffers = [ctypes.create_string_buffer(value) for value in packed]
-        self._pointers = (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, self._buffers))
-        early = driver.CUlaunchAttribute()
-        early.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-        early.value.programmaticStreamSerializationAllowed = 1
-        config = self._config = driver.CUlaunchConfig()
-        config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
-        config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
-        config.sharedMemBytes, config.attrs, config.numAttrs = launch.shared_bytes, [early], 1
-        self._lock = threading.Lock()  # threads that repeat one call each set their own stream
-
-    def __call__(self) -> None:
-        pointers = ctypes.addressof(self._pointers)
-        with self._lock:
-            self._config.hStream = (self._stream or cupy.cuda.get_current_stream()).ptr
-            _checked(driver.cuLaunchKernelEx(self._config, self._function, pointers, 0))
-
-
-_recording: ContextVar[_Memo | None] = ContextVar("recording", default=None)
+    simple: bool  # it does not print, and takes only arrays and scalars
 
 
 class Gpu:
@@ -122,62 +78,51 @@ class Gpu:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.owner: Backend = self
+        self.repeater: Repeater | None = self
         # Modules stay loaded: unloading one waits for the device, and a graph may still use it.
         self._modules: dict[Binary, Any] = {}
-        self._memos: dict[Hashable, _Memo] = {}
         self._functions: weakref.WeakKeyDictionary[Entry, _Function] = weakref.WeakKeyDictionary()
 
-    def launch(self, launch: Launch) -> None:
-        function = self._functions.get(launch.entry) or self._load(launch.entry)
-        if launch.shared_bytes > function.shared_bytes:
+    def launcher(self, blank: Launch) -> Launcher:
+        gpu_driver.use_context()
+        function = self._functions.get(blank.entry) or self._load(blank.entry)
+        if blank.shared_bytes > function.shared_bytes:
             limit = cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            most = self.device.shared_bytes_per_block - launch.entry.resources.shared_bytes
+            most = self.device.shared_bytes_per_block - blank.entry.resources.shared_bytes
             cupy.cuda.driver.funcSetAttribute(function.call.ptr, limit, most)
             function.shared_bytes = most
+        # CuPy packs arrays and scalars faster than Python can.
+        simple = function.simple and not blank.dependent
+        call, grid, block, recorded = function.call, blank.grid, blank.block, recording.current.get
+
+        def launch(arguments: Sequence[Any], stream: Any) -> None:
+            if simple and not _captures and not recorded():
+                call(grid, block, arguments, blank.shared_bytes, stream, blank.cooperative)
+            else:
+                self._launch(function, blank.given(arguments, stream))
+
+        return launch
+
+    def _launch(self, function: _Function, launch: Launch) -> None:
         for launches in _captures.values():
             launches.append(launch)
-        call, arguments = self._prepare(function, launch)
-        if memo := _recording.get():
-            memo.calls.append((call, arguments))
-            memo.sources[id(launch.entry.source)] = launch.entry.source
-            memo.repeatable &= not function.prints
+        packed = Packed(launch.arguments, self)
+        send = gpu_driver.sender(function.call.ptr, launch, packed)
+        if noted := recording.current.get():
+            noted.launched(launch.entry.source, launch.arguments, packed, send)
+            noted.repeatable &= not function.prints and launch.stream is None
         if function.prints and not _captures:
             with _printing_through_python():
-                call(*arguments)
+                send()
                 self.synchronize()
         else:
-            call(*arguments)
+            send()
 
-    def _prepare(self, function: _Function, launch: Launch) -> tuple[Any, tuple[Any, ...]]:
-        """What to call, and with what. For a memo, that must hold no array."""
-        if launch.dependent:
-            packed = [to_bytes(value, self) for value in launch.arguments]
-            return _DependentLaunch(function.call.ptr, launch, packed), ()
-        values = [
-            self._by_value(value) if isinstance(value, (Struct, TensorMap, Texture)) else value
-            for value in launch.arguments
-        ]
-        if _recording.get():
-            values = [np.uint64(self.address(x)) if is_device_array(x) else x for x in values]
-        rest = (launch.shared_bytes, launch.stream, launch.cooperative)
-        return function.call, (launch.grid, launch.block, values, *rest)
+    def view(self, array: Array, offset: int, layout: Layout) -> Array:
+        return cupy.ndarray(layout.shape, layout.dtype, array.data + offset, layout.strides)
 
-    def memoised(self, key: Hashable, work: Callable[[], None]) -> None:
-        if _recording.get():  # one operator calls another, whose launches belong in its memo
-            work()
-            return
-        memo = self._memos.get(key)
-        if memo and not _captures and memo.repeat():
-            return
-        token = _recording.set(memo := _Memo())
-        try:
-            work()
-        finally:
-            _recording.reset(token)
-        if len(self._memos) >= _MOST_MEMOS:
-            self._memos.clear()
-        if memo.repeatable:
-            self._memos[key] = memo
+    def mover(self, packed: Packed, start: int) -> Callable[[int], object]:
+        return gpu_driver.tensor_map_mover(packed, start)
 
     def _module(self, binary: Binary) -> Any:
         if binary not in self._modules:
@@ -189,41 +134,16 @@ class Gpu:
     def _load(self, entry: Entry) -> _Function:
         call = self._module(entry.binary).get_function(entry.symbol)
         shared_bytes = _DEFAULT_SHARED_BYTES - entry.resources.shared_bytes
-        self._functions[entry] = _Function(call, shared_bytes, "vprintf" in entry.binary.ptx)
+        prints = "vprintf" in entry.binary.ptx
+        simple = not prints and all(map(_is_array_or_scalar, entry.parameters))
+        self._functions[entry] = _Function(call, shared_bytes, prints, simple)
         return self._functions[entry]
-
-    def _by_value(self, value: Struct | TensorMap | Texture) -> npt.NDArray[Any]:
-        """CuPy passes a NumPy array by value if it has exactly one element."""
-        return np.frombuffer(to_bytes(value, self), [("bytes", np.uint8, value.size)])
 
     def address(self, array: Array) -> int:
         return array.data.ptr
 
     def tensor_map(self, described: sim.TensorMap) -> bytes:
-        box, walks = described.box, described.walks
-        shape: tuple[Any, ...]
-        if walks:
-            encode, steps = driver.cuTensorMapEncodeIm2col, [1, *(w.step for w in walks), 1]
-            shape = [w.lower for w in walks], [w.upper for w in walks], *box[:2]
-        else:
-            encode, steps = driver.cuTensorMapEncodeTiled, [1] * len(box)
-            shape = ([driver.cuuint32_t(n) for n in box],)
-        encoded = _checked(
-            encode(
-                driver.CUtensorMapDataType(described.dtype_code),
-                len(described.dims),
-                described.address,
-                [driver.cuuint64_t(n) for n in described.dims],
-                [driver.cuuint64_t(n) for n in described.strides or (0,)],
-                *shape,
-                [driver.cuuint32_t(n) for n in steps],
-                driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-                driver.CUtensorMapSwizzle(described.swizzle),
-                driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-            )
-        )[0]
-        return ctypes.string_at(encoded.getPtr(), TensorMap.size)
+        return gpu_driver.encode_tensor_map(described)
 
     def texture(self, texture: Texture) -> int:
         described = texture.describe(self.address(texture.array))
@@ -232,22 +152,10 @@ class Gpu:
         return texture.objects[described].ptr
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        # CuPy can view bytes as fp8, but will not allocate it.
-        array = (
-            cupy.empty(shape, np.uint8).view(dtype)
-            if dtype in FP8_NAMES
-            else cupy.empty(shape, dtype)
-        )
-        if memo := _recording.get():
-            memo.workspaces.append((array.nbytes, array.data.ptr))
-        return array
+        return recording.allocated(_empty, shape, dtype)
 
     def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        if memo := _recording.get():
-            memo.repeatable = False
-        array = self.empty(shape, dtype)
-        array.data.memset_async(0, array.nbytes)
-        return array
+        return recording.allocated(_zeros, shape, dtype)
 
     def pinned(self, shape: tuple[int, ...], dtype: DType) -> npt.NDArray[Any]:
         count = math.prod(shape)
@@ -263,8 +171,9 @@ class Gpu:
         )
 
     def variable(self, binary: Binary, source: Source, name: str) -> Array:
+        gpu_driver.use_context()
         module = self._module(binary)
-        address, size = _checked(driver.cuModuleGetGlobal(module.ptr, name.encode()))
+        address, size = gpu_driver.checked(driver.cuModuleGetGlobal(module.ptr, name.encode()))
         return _borrowed(int(address), size, module)
 
     def synchronize(self) -> None:
@@ -275,6 +184,25 @@ class Gpu:
 
     def captures(self) -> Collection[list[Any]]:
         return _captures.values()
+
+
+def _is_array_or_scalar(parameter: Parameter) -> bool:
+    """An unsigned 64-bit integer may be given a texture."""
+    dtype = parameter.dtype
+    scalar = dtype is not None and dtype.itemsize == parameter.size and dtype != np.uint64
+    return parameter.is_pointer or scalar
+
+
+def _empty(shape: tuple[int, ...], dtype: DType) -> Array:
+    if dtype in FP8_NAMES:  # CuPy can view bytes as fp8, but will not allocate it
+        return cupy.ndarray(shape, np.uint8).view(dtype)
+    return cupy.ndarray(shape, dtype)
+
+
+def _zeros(shape: tuple[int, ...], dtype: DType) -> Array:
+    array = _empty(shape, dtype)
+    array.data.memset_async(0, array.nbytes)
+    return array
 
 
 def _borrowed(address: int, size: int, owner: object) -> Array:
@@ -298,13 +226,6 @@ def _texture_object(array: Array, described: sim.Texture) -> Any:
         texture.ResourceDescriptor(kind, arr=array, chDesc=floats, **extent),
         texture.TextureDescriptor((outside, outside), blend, cuda.cudaReadModeElementType),
     )
-
-
-def _checked(result: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The values that a driver call returned after its status."""
-    if result[0] != driver.CUresult.CUDA_SUCCESS:
-        raise cupy.cuda.driver.CUDADriverError(int(result[0]))
-    return result[1:]
 
 
 @contextlib.contextmanager

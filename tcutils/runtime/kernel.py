@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from tcutils.runtime import backend, configuration
 from tcutils.runtime.arguments import BadArgument, converter
-from tcutils.runtime.backend import Entry, Launch
+from tcutils.runtime.backend import Entry, Launch, Launcher
 from tcutils.runtime.devices import arch_of
 from tcutils.runtime.errors import LaunchError
 from tcutils.runtime.resources import Occupancy, Resources, assembler_report, occupancy, sm_limits
@@ -16,12 +17,16 @@ from tcutils.runtime.sass import disassemble
 from tcutils.runtime.signature import Parameter
 
 _FIRST_WITH_DEPENDENT_LAUNCH = 90
+_MOST_CONFIGURATIONS = 64  # that one kernel keeps ready
+_DEFAULTS = {2: (0, None), 3: (None,), 4: ()}  # what completes so many settings
 
 
-class _Launcher:
+class _Checker:
     """Everything about launching one kernel on one backend that can be worked out once."""
 
-    def __init__(self, entry: Entry, target: backend.Backend, dependent: bool) -> None:
+    def __init__(
+        self, entry: Entry, target: backend.Backend, cooperative: bool, dependent: bool
+    ) -> None:
         self.entry, self.target = entry, target
         self._dependent = dependent and target.device.capability >= _FIRST_WITH_DEPENDENT_LAUNCH
         if self._dependent and "griddepcontrol.wait" not in entry.binary.ptx:
@@ -31,16 +36,26 @@ class _Launcher:
                 "global memory."
             )
         self._converters = [converter(p, target.array_type) for p in entry.parameters]
-        self._check = functools.partial(configuration.check, entry, target.device)
-        self._known: dict[str, Any] = {}
+        self._cooperative = cooperative
+        self._configured: dict[Hashable, Launcher] = {}
 
-    def launch(self, settings: tuple[Any, ...], cooperative: bool, *values: Any) -> None:
+    def _configure(self, key: Hashable, *settings: Any) -> Launcher:
+        grid, block, shared_bytes = settings
+        entry, target, cooperative = self.entry, self.target, self._cooperative
+        checked = configuration.check(entry, target.device, grid, block, shared_bytes, cooperative)
+        if len(self._configured) >= _MOST_CONFIGURATIONS:
+            self._configured.clear()
+        launcher = target.launcher(Launch(entry, *checked, cooperative, self._dependent))
+        self._configured[key] = launcher
+        return launcher
+
+    def launch(self, settings: tuple[Any, ...], *values: Any) -> None:
         entry = self.entry
-        grid, block, shared_bytes, stream = settings + (0, None)[len(settings) - 2 :]
-        # Keyed on the spelling, because 4.0 == 4 but only one of them is a valid size.
-        key = repr((grid, block, shared_bytes, cooperative))
-        if (checked := self._known.get(key)) is None:
-            self._known = {key: (checked := self._check(grid, block, shared_bytes, cooperative))}
+        grid, block, shared_bytes, stream = settings + _DEFAULTS[len(settings)]
+        key: Hashable = grid, block, shared_bytes
+        if not type(grid) is type(block) is type(shared_bytes) is int:
+            key = repr(key)  # 4.0 == 4, but only one of them is a valid size
+        launcher = self._configured.get(key) or self._configure(key, grid, block, shared_bytes)
         if stream is not None and not hasattr(stream, "wait_event"):
             raise LaunchError(f"{entry.name}: the stream must be a tc.Stream, not {stream!r}.")
         if len(values) != len(self._converters):
@@ -50,17 +65,11 @@ class _Launcher:
             )
         arguments: list[Any] = []
         try:
-            for convert, value in zip(self._converters, values, strict=False):
-                arguments.append(convert(value))
+            arguments += map(operator.call, self._converters, values)
         except BadArgument as problem:
             parameter = entry.parameters[len(arguments)]
             raise LaunchError(f"{entry.name}: {_title(parameter)} {problem}") from None
-        grid, block, shared_bytes = checked
-        self.target.launch(
-            Launch(
-                entry, grid, block, shared_bytes, stream, cooperative, arguments, self._dependent
-            )
-        )
+        launcher(arguments, stream)
 
 
 class Kernel:
@@ -76,18 +85,18 @@ class Kernel:
         self.name = name
         self._build = functools.cache(build)
         self._cooperative, self._dependent = cooperative, dependent
-        self._launcher: _Launcher | None = None
+        self._checker: _Checker | None = None
 
     def __getitem__(self, settings: Any) -> Callable[..., None]:
         """Configure a launch: [grid, block, shared_bytes, stream], the last two optional."""
-        if type(settings) is not tuple or not 2 <= len(settings) <= 4:
+        if type(settings) is not tuple or len(settings) not in _DEFAULTS:
             raise LaunchError(self._usage())
         target = backend.current()
-        launcher = self._launcher
-        if launcher is None or launcher.target is not target:
+        checker = self._checker
+        if checker is None or checker.target is not target:
             entry = self._build(target.device.arch)
-            launcher = self._launcher = _Launcher(entry, target, self._dependent)
-        return functools.partial(launcher.launch, settings, self._cooperative)
+            checker = self._checker = _Checker(entry, target, self._cooperative, self._dependent)
+        return functools.partial(checker.launch, settings)
 
     def __call__(self, *_: Any) -> None:
         raise LaunchError(self._usage())

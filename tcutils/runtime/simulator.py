@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, get_args
 
 import numpy as np
@@ -12,12 +12,13 @@ import numpy.typing as npt
 
 from tcutils import sim
 from tcutils.runtime import sim_streams
-from tcutils.runtime.backend import Backend, Launch
+from tcutils.runtime.backend import Backend, Launch, Launcher
 from tcutils.runtime.devices import VIRTUAL_H100, Device
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import KernelFault
 from tcutils.runtime.notices import notify
 from tcutils.runtime.nvrtc import Binary
+from tcutils.runtime.recording import Repeater
 from tcutils.runtime.sim_array import MEMORY, SimArray, poison
 from tcutils.runtime.sim_pinned import Pinned
 from tcutils.runtime.sources import Source
@@ -37,13 +38,14 @@ class Simulator:
     def __init__(self, device: Device = VIRTUAL_H100) -> None:
         self.device = device
         self.owner: Backend = self
+        self.repeater: Repeater | None = None  # its reports name each launch's arrays
+
+    def launcher(self, blank: Launch) -> Launcher:
+        return lambda arguments, stream: self.launch(blank.given(arguments, stream))
 
     def launch(self, launch: Launch) -> None:
         stream = launch.stream or sim_streams.current()
         stream.submit(f"kernel {launch.entry.name}", lambda: self._run(launch))
-
-    def memoised(self, key: Hashable, work: Callable[[], None]) -> None:
-        work()
 
     def _run(self, launch: Launch) -> list[Touch]:
         labels = [

@@ -7,13 +7,14 @@ cannot go stale.
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tcutils.paths import KERNELS
 
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+_COARSEST_NS = 2 * 10**9  # the tick of any file system's timestamps
 
 
 def read_text(path: Path) -> str:
@@ -56,21 +57,25 @@ class Source:
 
     def is_current(self) -> bool:
         """True only if no file can have changed since it was read."""
-        try:
-            return all(_changed_at(path) == known for path, known in self.stamps.items())
-        except OSError:
-            return False
+        return are_current(self.stamps)
+
+
+def are_current(stamps: Mapping[str, int | None]) -> bool:
+    try:
+        return all(_changed_at(path) == known for path, known in stamps.items())
+    except OSError:
+        return False
 
 
 def _changed_at(path: str) -> int:
-    status = os.stat(path)  # noqa: PTH116 (each operator call comes here, and Path is slower)
+    status = os.stat(path)  # noqa: PTH116 (planning a call comes here often, and Path is slower)
     return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
-def stamp(path: Path) -> dict[str, int | None]:
-    """Timestamps are coarse: a file that has only just changed could change again unnoticed."""
-    changed_at = _changed_at(str(path))
-    return {str(path): changed_at if changed_at < time.time_ns() - 2 * 10**9 else None}
+def stamp(path: Path | str, read_at: int | None = None) -> dict[str, int | None]:
+    """Timestamps are coarse: a file that had only just changed could change again unnoticed."""
+    changed_at, settled = _changed_at(str(path)), (read_at or time.time_ns()) - _COARSEST_NS
+    return {str(path): changed_at if changed_at < settled else None}
 
 
 def display_name(path: Path) -> str:

@@ -15,6 +15,7 @@ from tcutils.runtime.dtypes import bfloat16, float8_e4m3, float8_e5m2
 Array: TypeAlias = Any
 
 NULL = np.uint64(0)  # as a pointer in a Struct
+ON_HOST = (np.generic, np.ndarray)  # as an argument, each is just its bytes
 
 _DRIVER_DTYPES = {
     np.dtype(np.uint8): 0,
@@ -183,13 +184,12 @@ class Texture:
 
 def is_device_array(value: object) -> bool:
     """True for CuPy's arrays and the simulator's, without importing CuPy."""
-    on_host = isinstance(value, np.ndarray | np.generic)
-    return not on_host and hasattr(getattr(value, "data", None), "ptr")
+    return not isinstance(value, ON_HOST) and hasattr(getattr(value, "data", None), "ptr")
 
 
 def to_bytes(value: Any, encoder: Encoder) -> bytes:
     """An argument as the kernel receives it."""
-    if isinstance(value, np.generic | np.ndarray):
+    if isinstance(value, ON_HOST):
         return value.tobytes()
     if isinstance(value, TensorMap):
         return encoder.tensor_map(value.describe(encoder.address(value.array)))
@@ -212,5 +212,5 @@ def arrays_in(name: str, value: Any) -> Iterator[tuple[str, Array]]:
             # A struct that wraps one array stands for that array.
             inner = name if field_name in ("data", "map") else f"{name}.{field_name}"
             yield from arrays_in(inner, field)
-    elif not isinstance(value, np.generic | np.ndarray):
+    elif not isinstance(value, ON_HOST):
         yield name, value

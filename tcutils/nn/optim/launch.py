@@ -9,6 +9,7 @@ from tcutils.ops.ladder import CppType, instance
 from tcutils.ops.matrices import CHUNK
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.dtypes import bfloat16
+from tcutils.runtime.memos import HoldsArrays, remembered
 from tcutils.runtime.values import NULL, Array, Struct
 
 THREADS, PACK = 256, 4
@@ -16,7 +17,7 @@ MOST_ROWS = 48  # what fits in a kernel's 4 KB of arguments
 
 
 @dataclass
-class Row:
+class Row(HoldsArrays):
     """The device arrays of one parameter."""
 
     weights: Array
@@ -30,6 +31,7 @@ def blocks_for(size: int) -> int:
     return max(ceil_div(size, THREADS * PACK), 1)
 
 
+@remembered
 def launch(name: str, rule: Struct, lr: Array, rows: Sequence[Row]) -> None:
     """Apply the functor `name`, whose fields are `rule`, to at most MOST_ROWS parameters."""
     copy_dtype = next((row.copy.dtype for row in rows if row.copy is not None), bfloat16)
