@@ -12,7 +12,7 @@ struct Consumer {
   static constexpr int D = Block::D, BN = Block::BN;
 
   Block& block;
-  const HopperAttention& problem;
+  const typename Block::Problem& problem;
   const int warp = Block::warp(), lane = threadIdx.x % kWarpSize;
   float scores[BN / 2];          // what the first product makes
   unsigned weights[BN / 16][4];  // what the second takes as A, in 16-bit pairs

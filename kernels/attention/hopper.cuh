@@ -37,6 +37,7 @@ struct HopperAttention {
 template <typename Value, int kDim, int kQueries, int kKeys, int kStages, int kQStages>
 struct Block {
   using T = Value;
+  using Problem = HopperAttention;  // where consumers find the mask and the scale
   static constexpr int D = kDim, BM = kQueries, BN = kKeys, kQueryStages = kQStages;
   static constexpr int kConsumers = BM / 64, kThreads = (kConsumers + 1) * kWarpgroupSize;
   static_assert(BM % 64 == 0 && kConsumers <= 3, "a block has one, two or three consumers");

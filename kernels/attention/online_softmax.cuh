@@ -13,8 +13,8 @@ constexpr float kLog2E = 1.44269504f;
 __device__ constexpr int row_of(int i) { return i / 2 % 2; }
 
 // Hides the scores that the mask forbids. `query` and `key` are the corner of the warp's 16 rows.
-template <int N>
-__device__ void apply_mask(float (&scores)[N], Mask mask, int query, int key) {
+template <int N, typename RowMask>
+__device__ void apply_mask(float (&scores)[N], RowMask mask, int query, int key) {
   const int lane = threadIdx.x % kWarpSize, first = key + lane % 4 * 2;
   const int seen[2] = {mask.end(query + lane / 4) - first, mask.end(query + lane / 4 + 8) - first};
 #pragma unroll

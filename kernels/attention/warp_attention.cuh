@@ -73,8 +73,8 @@ struct WarpAttention {
   }
 
   // Turns the scores into weights. `query` and `key` are the corner of the block's tile.
-  template <bool kLazy = false>
-  __device__ void weigh(Mask mask, float scale, int query, int key) {
+  template <bool kLazy = false, typename RowMask>
+  __device__ void weigh(RowMask mask, float scale, int query, int key) {
     if (key + BN > mask.end(query + y)) {  // most tiles are seen whole, even by the first query
 #pragma unroll
       for (int i = 0; i < kBands; ++i) apply_mask(scores[i], mask, query + y + 16 * i, key);

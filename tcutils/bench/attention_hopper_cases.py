@@ -35,7 +35,8 @@ def _case(
 
 
 def _few_queries(queries: int, heads: int, keys: int, dim: int) -> Comparison:
-    case, of_queries = comparison(1, heads, keys, dim), (1, heads, queries, dim)
+    case = comparison(1, heads, keys, dim, ("persistent", "auto"))
+    of_queries = (1, heads, queries, dim)
     return dataclasses.replace(
         case,
         name="attention_hopper/few_queries",

@@ -24,6 +24,11 @@ _BARRIER_BYTES = 3 * 1024  # those of each ring are padded to the alignment of i
 _START_UP = 128  # starting and ending a job costs about as much as this many keys
 
 
+def panels(array: Array, rows: int) -> TensorMap:
+    """The map that a TmaTile of so many rows is copied by."""
+    return TensorMap(array, (1, 1, rows, _PANEL), swizzle=128)
+
+
 class Tiles(NamedTuple):
     """A block has BM queries and takes BN keys at a time. The rest are the lengths of its rings."""
 
@@ -55,10 +60,6 @@ class Tiles(NamedTuple):
 
     def struct(self, problem: Problem, band: int = 1) -> Struct:
         """The HopperAttention of kernels/attention/hopper.cuh."""
-
-        def panels(array: Array, rows: int) -> TensorMap:
-            return TensorMap(array, (1, 1, rows, _PANEL), swizzle=128)
-
         return Struct(
             q=panels(problem.q, self.BM),
             k=panels(problem.k, self.BN),
@@ -85,10 +86,22 @@ TILINGS = {
 }
 
 
+def tilings_for(problem: Problem) -> dict[Tiles, float]:
+    return TILINGS[round_up(problem.dim, _PANEL)]
+
+
+def times_for(problem: Problem, device: Device) -> dict[Tiles, float]:
+    """How long each tiling should take, in units of a score of two consumers."""
+    return {
+        tiles: slowness * tiles.scores_of_busiest_sm(problem, device.sm_count)
+        for tiles, slowness in tilings_for(problem).items()
+    }
+
+
 def tiles_for(problem: Problem, device: Device) -> Tiles:
     """Those that should finish first."""
-    times = TILINGS[round_up(problem.dim, _PANEL)]
-    return min(times, key=lambda t: times[t] * t.scores_of_busiest_sm(problem, device.sm_count))
+    times = times_for(problem, device)
+    return min(times, key=times.__getitem__)
 
 
 def band_for(problem: Problem, tiles: Tiles, blocks: int) -> int:

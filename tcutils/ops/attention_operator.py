@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tcutils.ops import attention_hopper, attention_rungs, decoding_rungs, operands
+from tcutils.ops import attention_hopper, attention_rungs, attention_split, decoding_rungs, operands
 from tcutils.ops.attention_arguments import causal_of, inputs, offset_of, scale_of
 from tcutils.ops.attention_layout import readable, writable
 from tcutils.ops.attention_problem import AttentionRung, Problem
@@ -51,7 +51,8 @@ class Attention(Operator[AttentionRung]):
         result is a pair: the output, and the log-sum-exp of each query's scaled scores.
 
         Workspace: a copy of any array whose rows are not contiguous, or on tensor cores not whole,
-        aligned chunks of 16 bytes; for the rung "three_kernels", 4 bytes for each score.
+        aligned chunks of 16 bytes; for the rung "three_kernels", 4 bytes for each score; where
+        "auto" shares out the keys, 4 bytes for each element of each partial result.
         """
         q, k, v = inputs(self.name, q, k, v)
         if return_lse and not q.shape[3]:
@@ -83,16 +84,18 @@ class Attention(Operator[AttentionRung]):
                 fill(problem.lse, -math.inf)
             return
         problem = _with_positive_scale(problem)
-        if not named and decoding_rungs.serves(problem, device):
+        rung = named or attention_split.choose(problem, device)
+        if not rung and decoding_rungs.serves(problem, device):
             _launch(decoding_rungs.launch, problem, aligned=True)
             return
-        rung = named or self._choose(problem, device)
+        rung = rung or self._choose(problem, device)
         if reason := rung.refusal(problem, device):
             raise Unsupported(f"attention rung {rung.name!r} cannot run: {reason}")
         _launch(partial(rung.launch, rung), problem, rung.aligned)
 
     def _choose(self, problem: Problem, device: Device) -> AttentionRung:
-        names = ["cp_async"] if attention_rungs.is_tiny(problem) else ["persistent", "cp_async"]
+        short = attention_rungs.is_short(problem, device)
+        names = ["cp_async"] if short else ["persistent", "cp_async"]
         for rung in (self.ladder[name] for name in names):
             if not (rung.needs.unmet(problem.dtype, device) or rung.refusal(problem, device)):
                 return rung

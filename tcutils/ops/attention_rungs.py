@@ -75,9 +75,20 @@ def _widths(dim: int) -> tuple[int, int]:
     return round_up(dim, 16), round_up(ceil_div(dim, parts), 16)
 
 
-def is_tiny(problem: Problem) -> bool:
+def _is_tiny(problem: Problem) -> bool:
     """Whether a head is so short that larger tiles, Hopper's too, would be mostly padding."""
     return max(problem.queries, problem.keys) <= 32
+
+
+def has_many_heads(problem: Problem, device: Device) -> bool:
+    """Whether a block for each head would be more than two for each SM."""
+    return problem.batch * problem.heads > 2 * device.sm_count
+
+
+def is_short(problem: Problem, device: Device) -> bool:
+    """Whether heads are all start and end, which blocks hide better if several share an SM."""
+    one_tile = max(problem.queries, problem.keys) <= 64 and problem.dim <= 128
+    return _is_tiny(problem) or (one_tile and has_many_heads(problem, device))
 
 
 def _large_tiles(dim: int) -> Tiles:
@@ -92,7 +103,7 @@ def tiles_for(problem: Problem, device: Device) -> Tiles | None:
     choices = [Tiles(64, 64, 16), Tiles(64, 32, 16), Tiles(32, 16, 16)]
     fills_card = math.prod(_grid(problem, 128, _WIDEST_OUTPUT)) > 1.5 * device.sm_count
     fills_rows = round_up(problem.queries, 128) <= 1.2 * round_up(problem.queries, 64)
-    if is_tiny(problem):
+    if _is_tiny(problem):
         choices.insert(0, Tiles(32, 32, 16))
     elif fills_card and fills_rows:
         choices.insert(0, _large_tiles(problem.dim))

@@ -7,7 +7,9 @@ import pytest
 
 import tcutils as tc
 from tcutils.ops import Mismatch, attention, check, poisoned
-from tcutils.ops.attention_rungs import tuned
+from tcutils.ops.attention_hopper import TILINGS
+from tcutils.ops.attention_rungs import Tiles, tuned
+from tcutils.ops.attention_split import with_splits
 from tcutils.runtime.devices import VIRTUAL_H100
 from tcutils.runtime.nvrtc import diagnostics
 from tcutils.runtime.planning import plan
@@ -15,12 +17,17 @@ from tcutils.teach.activity import watch
 
 PLAIN_RUNGS = attention.rungs[:2]
 EVERY_RUNG = pytest.mark.parametrize("rung", attention.rungs)
+SPLIT_RUNGS = {
+    rung.name: rung
+    for rung in (with_splits(Tiles(64, 64, 16), 5), with_splits([*TILINGS[64]][1], 3))
+}
+DECLARED = attention.ladder | SPLIT_RUNGS
 
 
 @pytest.fixture(autouse=True)
 def needs_a_card_with_the_rung(request):
     parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
-    rung = attention.ladder.get(parameters.get("rung"))
+    rung = DECLARED.get(parameters.get("rung"))
     if rung and (reason := rung.needs.unmet(tc.bfloat16, tc.device())):
         pytest.skip(reason)
 
@@ -59,9 +66,9 @@ def sequence_major(x):
     return tc.asarray(np.ascontiguousarray(x.swapaxes(1, 2))).transpose(0, 2, 1, 3)
 
 
-@EVERY_RUNG
+@pytest.mark.parametrize("rung", DECLARED)
 def test_hard_heads_in_a_transposed_view_with_rows_that_see_no_key(rung):
-    length = 270 if attention.ladder[rung].needs.hopper_only else 70  # more than a tile of keys
+    length = 270 if DECLARED[rung].needs.hopper_only else 70  # more than a tile of keys
     dim = 16 if rung in PLAIN_RUNGS else 64
     q, k, v = qkv(length + 70, length, dim, batch=3, heads=4, kv_heads=2)
     q[0, :2], k[0, 0] = 30 * q[0, :2], 30 * k[0, 0]
@@ -70,7 +77,7 @@ def test_hard_heads_in_a_transposed_view_with_rows_that_see_no_key(rung):
     q[1, 2], q[1, 3], k[1, 1] = 300, -300, 300  # huge, and all equal
     q[2, 0, -3, 1] = k[2, 1, length // 2, 0] = np.nan
     views = [sequence_major(x) for x in (q, k, v, np.full_like(q, np.nan))]
-    out, lse = run_and_check(*views[:3], rung, views[3], causal=True, query_offset=-67)
+    out, lse = run_and_check(*views[:3], DECLARED[rung], views[3], causal=True, query_offset=-67)
     assert not out.values[:, :, :67].any()
     assert (lse.values[:, :, :67] == -np.inf).all()
     assert np.isnan(out.values[2]).any()
