@@ -67,6 +67,37 @@ __device__ void store_slices(const Patch<BM, BN, TM, TN>& patch, int slice, cons
   }
 }
 
+// Unaligned rows take one float at a time, and a lane's floats lie four apart from the next lane's.
+// So each warp turns its patches through shared memory, and then its lanes store neighbours.
+template <int BM, int BN, int TM, int TN, typename Result>
+__device__ void store_by_rows(const Patch<BM, BN, TM, TN>& patch, const Result& C) {
+  using Sums = Patch<BM, BN, TM, TN>;
+  constexpr int WM = Sums::WM, WN = Sums::WN, kDown = Sums::kLanesDown;
+  auto& rows = dynamic_shared<float[Sums::kThreads / 32][kDown][WN]>()[threadIdx.x / 32];
+  const int row0 = blockIdx.y * BM + patch.y / WM * WM, col0 = blockIdx.x * BN + patch.x / WN * WN;
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < TM; ++i) {
+    const float* sums = patch.sums[i];
+#pragma unroll
+    for (int j = 0; j < TN; j += 4)  // backwards, as above
+      vector_at<4>(rows[patch.y % WM / 4][patch.x % WN + j * Sums::kLanesAcross]) = {
+          sums[j + 3], sums[j + 2], sums[j + 1], sums[j]};
+    __syncwarp();
+#pragma unroll
+    for (int first = 0; first < kDown * WN; first += 32) {
+      const int down = first / WN, across = first % WN + threadIdx.x % 32;
+      C.store(row0 + (i / 4 * kDown + down) * 4 + i % 4, col0 + across, rows[down][across ^ 3]);
+    }
+    __syncwarp();
+  }
+}
+
+template <typename>
+constexpr bool kAlignedRows = false;
+template <typename T, typename Epilogue, bool kAligned>
+constexpr bool kAlignedRows<Result<T, Epilogue, kAligned>> = kAligned;
+
 // A and B are as they are stored: [m or n][k] if Major::K, and otherwise [k][m or n]. The block has
 // kSlices sets of warps. Each covers the whole tile, and takes its own slice of every step of k.
 template <Major kMajorA, int kWidthA, Major kMajorB, int kWidthB, int BM, int BN, int BK, int TM,
@@ -136,6 +167,8 @@ __global__ void __launch_bounds__((BM / TM) * (BN / TN) * kSlices, 2)
 
   if constexpr (kSlices > 1) {
     store_slices<kSlices>(patch, slice, C);
+  } else if constexpr (!kAlignedRows<Result> && TM <= 8) {  // a larger patch would spill
+    store_by_rows(patch, C);
   } else {
     patch.for_each([&](int row, int col, const Vector<float, 4>& four) {
       C.store(blockIdx.y * BM + row, blockIdx.x * BN + col, four);

@@ -117,10 +117,10 @@ def _multicast_pays(product: Product, tiles: Tiles, device: Device) -> bool:
     if ceil_div(paired, device.sm_count) > ceil_div(single, device.sm_count) or down == 1:
         return False
     streams_b = down in (2, 4) and product.b.nbytes > _STREAMED
-    return streams_b or _splits_sectors(product.a) or _splits_sectors(product.b)
+    return streams_b or splits_sectors(product.a) or splits_sectors(product.b)
 
 
-def _splits_sectors(operand: Array) -> bool:
+def splits_sectors(operand: Array) -> bool:
     """Whether a row of a tile can start in the middle of a sector, which makes its copy slow."""
     stored = _stored(operand)
     return stored is not None and any(n % _SECTOR for n in (stored.data.ptr, stored.strides[1]))

@@ -13,6 +13,7 @@ import numpy.typing as npt
 from tcutils.ops import (
     gemm_any_layout,
     gemm_cuda_cores,
+    gemm_fitted,
     gemm_hopper,
     gemm_ping_pong,
     gemm_skinny,
@@ -49,12 +50,14 @@ _FAMILIES = (
     gemm_skinny,
     gemm_any_layout,
     gemm_ping_pong,
+    gemm_fitted,
 )
 RUNGS = sorted((rung for family in _FAMILIES for rung in family.RUNGS), key=lambda r: r.source)
 # `auto` takes the first of these that the card can run and that suits the product.
 _PREFERRED = (
     "gemv",
     "skinny",
+    "fitted",
     "ping_pong",
     "split_k",
     "early_start",

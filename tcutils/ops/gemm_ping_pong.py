@@ -17,14 +17,23 @@ from tcutils.runtime.values import Struct
 (_SHARED_TILES,) = (rung for rung in gemm_hopper.RUNGS if rung.name == "early_start")
 
 
-def _clocks_per_value(finish: Finish) -> float:
+def clocks_per_value(finish: Finish) -> float:
     """What an epilogue costs an SM that does nothing else, fitted to an H100."""
     calculates = finish.epilogue is not None or finish.activation not in (None, "relu")
     return 0.04 + 0.13 * calculates + 0.25 * (finish.c is not None)
 
 
 def _ending(tiles: Tiles, finish: Finish) -> float:
-    return tiles["BM"] * tiles["BN"] * _clocks_per_value(finish)
+    return tiles["BM"] * tiles["BN"] * clocks_per_value(finish)
+
+
+def shared_tile_clocks(product: Product, device: Device) -> float:
+    """The time of rung 17 or 18, whose consumers share a tile and so hide no epilogue."""
+    shape, sms = product.shape, device.sm_count
+    tiles = waves.fastest(RINGS, shape, sms).tiles
+    halves = _SHARED_TILES.cut(product, device)
+    multiplying = sum(waves.fastest(RINGS, half.shape, sms).clocks for half in halves)
+    return multiplying + _rounds(tiles, shape, sms) * _ending(tiles, product.finish)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +44,17 @@ class PingPongRung(TopRung):
         sms = device.sm_count
         return min(self.tilings, key=lambda tiles: waves.multiplying_clocks(tiles, 1, shape, sms))
 
+    def clocks(self, product: Product, device: Device) -> float:
+        """Only the last tile's epilogue counts."""
+        tiles, (rest, _) = self.choose_tiles(product.shape, device), _with_residual_apart(product)
+        return waves.clocks(tiles, 1, product.shape, device.sm_count) + _ending(tiles, rest.finish)
+
     def suits(self, product: Product, device: Device) -> bool:
-        shape, sms = product.shape, device.sm_count
-        tiles, rival = self.choose_tiles(shape, device), waves.fastest(RINGS, shape, sms)
-        rest, _ = _with_residual_apart(product)
-        own = waves.clocks(tiles, 1, shape, sms) + _ending(tiles, rest.finish)  # the last tile's
-        rounds = _rounds(rival.tiles, shape, sms)
-        shared = rival.clocks
-        if len(halves := _SHARED_TILES.cut(product, device)) > 1:
-            shared = sum(waves.fastest(RINGS, half.shape, sms).clocks for half in halves)
-        return own < shared + rounds * _ending(rival.tiles, product.finish)
+        return self.clocks(product, device) < shared_tile_clocks(product, device)
 
     def launch(self, product: Product, device: Device) -> None:
         rest, residual = _with_residual_apart(product)
-        tiles = {**self._tiles_for(product, device), "kResidual": _starts_from_c(product)}
+        tiles = {**self._tiles_for(product, device), "kResidual": starts_from_c(product)}
         with storing(rest) as stored:
             self._launch(stored, tiles, device, residual)
 
@@ -56,7 +62,7 @@ class PingPongRung(TopRung):
         return [product]
 
 
-def _starts_from_c(product: Product) -> bool:
+def starts_from_c(product: Product) -> bool:
     """Whether the sums can start from beta * c, which is faster than adding it at the end."""
     c = product.finish.c
     whole = c is not None and c.shape[1:] == product.out.shape[1:] and c.itemsize == 2
@@ -66,7 +72,7 @@ def _starts_from_c(product: Product) -> bool:
 def _with_residual_apart(product: Product) -> tuple[Product, Struct]:
     """What is left for the epilogue, and the kernel's Residual."""
     finish, c = product.finish, product.out[:, :0]
-    if _starts_from_c(product):
+    if starts_from_c(product):
         product, c = replace(product, finish=replace(finish, c=None, beta=0.0)), finish.c
     return product, Struct(c=matrices.matrix(c), beta=np.float32(finish.beta))
 

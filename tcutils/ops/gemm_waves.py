@@ -22,7 +22,7 @@ _STEP_CLOCKS = {
 }
 _LAUNCH = 3500  # from the end of one kernel's work to the start of the next one's
 _SUM_LAUNCH = 2500
-_STORED_PER_CLOCK = 12  # values, by one SM
+STORED_PER_CLOCK = 12  # values, by one SM
 _MEMORY_BYTES_PER_CLOCK = 1600
 _L2_BYTES_PER_CLOCK = 2000
 # Idle SMs leave power for the others, so filling them gains less than this model says.
@@ -44,12 +44,16 @@ def multiplying_clocks(tiles: Tiles, parts: int, shape: Shape, sms: int) -> int:
 def clocks(tiles: Tiles, parts: int, shape: Shape, sms: int) -> float:
     batch, m, n, k = shape
     multiplying = multiplying_clocks(tiles, parts, shape, sms)
-    moving = 2 * batch * (m * k + n * k + m * n) / _MEMORY_BYTES_PER_CLOCK
-    storing = tiles["BM"] * tiles["BN"] / _STORED_PER_CLOCK  # the last tile, which nothing hides
+    storing = tiles["BM"] * tiles["BN"] / STORED_PER_CLOCK  # the last tile, which nothing hides
     if parts > 1:  # the partial sums are 4 bytes each, and are written and then read
         storing += _SUM_LAUNCH + 8 * parts * batch * m * n / _L2_BYTES_PER_CLOCK
+    return overlapped(multiplying, 2 * batch * (m * k + n * k + m * n)) + storing
+
+
+def overlapped(multiplying: float, bytes_moved: int) -> float:
+    moving = bytes_moved / _MEMORY_BYTES_PER_CLOCK
     # Of two tilings that memory holds back equally, the one with time to spare is safer.
-    return _LAUNCH + max(multiplying, moving) + min(multiplying, moving) / 8 + storing
+    return _LAUNCH + max(multiplying, moving) + min(multiplying, moving) / 8
 
 
 def fastest(tilings: Iterable[Tiles], shape: Shape, sms: int, split: bool = True) -> Choice:

@@ -115,9 +115,14 @@ def either_way_round(operand: Array) -> tuple[bool, Array]:
 
     It is copied only if neither it nor its transpose has them, and then without transposing.
     """
-    flipped = operand.swapaxes(1, 2)
-    k_major = has_aligned_rows(operand) or not is_row_major(flipped)
-    return k_major, row_major(operand if k_major else flipped, operand.dtype, aligned=True)
+    k_major = is_read_along_k(operand)
+    stored = operand if k_major else operand.swapaxes(1, 2)
+    return k_major, row_major(stored, operand.dtype, aligned=True)
+
+
+def is_read_along_k(operand: Array) -> bool:
+    """Which way round `either_way_round` takes it."""
+    return has_aligned_rows(operand) or not is_row_major(operand.swapaxes(1, 2))
 
 
 def row_major(array: Array, dtype: DType, *, aligned: bool) -> Array:

@@ -57,9 +57,9 @@ def test_each_tile_is_the_best_somewhere(recorded):
         assert any(curve[side + 256] < 0.95 * curve[side] for side in range(768, 2560, 256))
 
 
-def test_two_products_beat_any_one_tile():
+def test_no_tile_of_the_seven_catches_cublas_on_one_more():
     time = times("gemm_shapes/one_more")
-    assert time["peer"] < time["auto"] < time["the best tile"] < time["128 × 256 tiles"]
+    assert 1.15 * time["peer"] < time["the best tile"] < time["128 × 256 tiles"]
 
 
 def test_the_best_split_just_fills_a_wave():
@@ -89,7 +89,6 @@ def test_what_a_row_costs(recorded):
     assert tiled[64] == pytest.approx(tiled[1], rel=0.05)
     assert tiled[64] < skinny[64]
     assert tiled[256] > 1.15 * tiled[64]
-    assert peer[256] < 0.95 * tiled[256]
 
 
 def test_transposing_is_free_on_hopper(recorded):

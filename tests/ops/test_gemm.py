@@ -67,7 +67,8 @@ class TestShapes:
 
     @each(RUNGS)
     def test_every_tiling_with_several_ragged_tiles(self, rung):
-        for tiles in rung.tilings if rung in DISTINCT else rung.tilings[:1]:
+        tilings = rung.tilings if rung in DISTINCT else rung.tilings[:1]
+        for tiles in tilings[:: 1 if len(tilings) < 20 else 41]:  # each costs a compile
             k = 40 if usual_dtype(rung) == np.float32 else 64 * tiles.get("kStages", 2) + 72
             m, n = tiles.get("BM", 32) + 9, tiles.get("BN", 32) + 24
             check_product(rung.with_tiles(**tiles), m, n, k)

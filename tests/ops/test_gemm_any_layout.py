@@ -58,6 +58,21 @@ def test_turning_a_tile_costs_no_bank_conflicts_and_no_extra_sectors():
     assert counts.global_load_efficiency == 1
 
 
+@pytest.mark.parametrize("tiles", RUNG.tilings[2:4], ids=["64 × 64", "128 × 32"])
+def test_unaligned_results_are_stored_along_their_rows(tiles):
+    a, b = random(130, 9), random(9, 127)
+    with tc.simulate() as run:
+        result = gemm(a, b, rung=RUNG.with_tiles(**tiles))
+    check(result, gemm.reference(a, b))
+    assert run.counts.global_store_sectors < 1.3 * result.nbytes / 32
+
+
+@pytest.mark.parametrize("sizes", [(50176, 32, 9), (32, 50176, 9)])
+def test_a_thin_result_with_a_short_k_gets_a_thin_tile_and_no_slices(sizes):
+    tiles, _ = RUNG.schedule(Shape(1, *sizes), VIRTUAL_H100)
+    assert (min(tiles["BM"], tiles["BN"]), tiles["kSlices"]) == (32, 1)
+
+
 @pytest.mark.parametrize(
     "sizes",
     [(512, 512, 512), (16, 4096, 4096), (4096, 16, 4096), (64, 128, 9216), (32, 32, 65536)],

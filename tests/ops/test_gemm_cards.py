@@ -30,7 +30,7 @@ def launches_on(device, dtype, size=4096, rung="auto"):
 @pytest.mark.parametrize("capability", SHARED_KB)
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_auto_has_a_path_on_every_card(capability, dtype):
-    expected = ("early_start", "ping_pong") if capability == 90 else ("mma_any_layout",)
+    expected = ("early_start", "fitted") if capability == 90 else ("mma_any_layout",)
     if dtype == "float32" or (dtype, capability) == ("bfloat16", 75):
         expected = ("any_layout",)
     last = launches_on(card(capability), np.dtype(dtype))[-1]

@@ -99,14 +99,14 @@ def test_auto_splits_a_long_sum_among_most_sms():
     ],
     ids=["aligned", "split sectors", "streamed", "pairs would need another wave"],
 )
-def test_auto_uses_clusters_only_where_they_pay(shape, cluster):
-    (launch,) = planned(*shape)
+def test_rung_17_uses_clusters_only_where_they_pay(shape, cluster):
+    (launch,) = planned(*shape, rung=TOP)
     assert launch.entry.resources.cluster[0] == cluster
 
 
 def test_a_nearly_empty_last_wave_is_cut_off():
-    whole_wave, *rest = planned(2048 + 128, 2048, 4096)
-    assert whole_wave.grid[0] == 128 and rest
+    whole_waves, *rest = planned(4096 + 256, 8192, 4096)
+    assert whole_waves.grid[0] >= 128 and rest
     assert len(planned(2048, 2048, 4096)) == 1
 
 

@@ -11,6 +11,7 @@ from tcutils.runtime.arrays import empty
 from tcutils.runtime.backend import Entry
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import VIRTUAL_H100
+from tcutils.runtime.dtypes import bfloat16
 from tcutils.runtime.planning import plan
 from tcutils.runtime.run import Run
 from tcutils.sim.types import WARP
@@ -193,9 +194,29 @@ def choices(*products: tuple[npt.DTypeLike, int, int, int]) -> Output:
     return markup.table(["type", "m × n × k", "kernels"], rows, left=3)
 
 
+def busy(m: int, n: int, k: int, rungs: Sequence[str]) -> Output:
+    """The tile that each of these Hopper rungs takes on an H100, and the most work of any SM."""
+    lines = []
+    for rung in rungs:
+        with plan(VIRTUAL_H100) as launches:
+            gemm(empty((m, k), bfloat16), empty((n, k), bfloat16).T, rung=rung)
+        rows, cols = _tile(launches[0].entry)
+        count = ceil_div(m, rows) * ceil_div(n, cols)
+        rounds = ceil_div(count, _SMS)
+        sums = rounds * rows * cols
+        share = f"{sums / (m * n / _SMS):.2f}"
+        lines.append([rung, f"{rows} × {cols}", str(count), str(rounds), f"{sums:,}", share])
+    return markup.table(["rung", "tile", "tiles", "waves", "sums", "even shares"], lines, left=2)
+
+
 def _described(entry: Entry) -> str:
     name = entry.name.removeprefix("gemm_")
-    if name not in ("early_start", "split_k"):
+    if name not in ("early_start", "split_k", "fitted"):
         return name
-    rows, cols, *_ = re.findall(r"Li(\d+)E", entry.symbol)  # its integer template arguments
+    rows, cols = _tile(entry)
     return f"{name} on {rows} × {cols} tiles"
+
+
+def _tile(entry: Entry) -> tuple[int, int]:
+    rows, cols, *_ = re.findall(r"Li(\d+)E", entry.symbol)  # its integer template arguments
+    return int(rows), int(cols)

@@ -1,0 +1,137 @@
+"""GEMM's rung whose tile is cut to fit the product, and when it beats the persistent kernels."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tcutils.ops import gemm_fit as fit
+from tcutils.ops import gemm_ping_pong, matrices
+from tcutils.ops import gemm_waves as waves
+from tcutils.ops.gemm_hopper import HOPPER, RINGS, result_map, splits_sectors, tma_operand
+from tcutils.ops.gemm_product import Product, Shape, storing
+from tcutils.ops.gemm_rung import GemmRung, Layout, Tiles, tile_count
+from tcutils.ops.gemm_split import Split
+from tcutils.ops.ladder import Plan, instance
+from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.devices import Device
+from tcutils.runtime.values import Struct
+from tcutils.sim.types import WARP
+
+(_PING_PONG,) = gemm_ping_pong.RUNGS
+_LEAST_K = 256  # a tile's fit hardly matters to a product of fewer steps
+_MOST_WAVES = 4  # beyond which a persistent kernel's bands of tiles matter
+_MUST_GAIN = 0.99
+_SMALL_TILES_WAIT = 1.05  # for L2, which the persistent kernels' model leaves out
+# Clocks for each value of a residual: here, and as rung 23 loads it.
+_RING_RESIDUAL, _LOADED_RESIDUAL = 0.03, 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRung(GemmRung):
+    def suits(self, product: Product, device: Device) -> bool:
+        shape = product.shape
+        # Unaligned rows would take a tile's last columns value by value.
+        if shape.k < _LEAST_K or not matrices.has_aligned_rows(product.out):
+            return False
+        _, rival, parts = waves.fastest(RINGS, shape, device.sm_count)
+        small_rival = rival is not RINGS[0] and parts <= 2
+        if small_rival and tile_count(rival, shape) * parts <= device.sm_count:
+            return True  # this rung has that tile too, and a faster loop for it
+        problem = _problem(product)
+        tiles = _best(self, problem, device)
+        count = fit.wave_count(tiles, shape, device)
+        margin = _SMALL_TILES_WAIT if small_rival and count == 1 else _MUST_GAIN
+        limit = margin * _persistent_clocks(product, device)
+        return count <= _MOST_WAVES and fit.clocks(tiles, problem, device) < limit
+
+    def refusal(self, product: Product) -> str | None:
+        if product.shape.k <= waves.STEP and all(tiles["kParts"] > 1 for tiles in self.tilings):
+            return f"a k of {product.shape.k} is too short to halve"
+        return None
+
+    def launch(self, product: Product, device: Device) -> None:
+        shape, problem = product.shape, _problem(product)
+        tiles = _best(self, problem, device)
+        stages, stage_bytes = fit.ring(tiles, problem.b_k_major, device)
+        a_major, a = tma_operand(product.a, min(tiles["BM"], shape.m))
+        b_major, b = tma_operand(product.b.swapaxes(1, 2), tiles["BN"] // tiles["kBlocks"])
+        rest, residual = product, Struct(c=a, beta=np.float32(0))  # any map will do, if unused
+        if _adds_through_ring(product) and tiles["BN"] >= fit.PANEL:
+            rest, residual = _with_residual_apart(product)
+        split = Split.of(shape.k, tiles["kParts"], waves.STEP)
+        plan = self.plan(tiles, shape, device)
+        with storing(rest) as stored:
+            result_type, result = stored.result()
+            arguments = product.a.dtype, a_major, b_major, *tiles.values(), stages, result_type
+            kernel = instance(self.source, f"gemm_{self.name}", *arguments)
+            kernel.dependent[plan.grid, plan.block, stages * stage_bytes + fit.BARRIER_BYTES](
+                a, b, result, shape.k, result_map(stored.out), split.struct(), residual
+            )
+
+
+@functools.lru_cache(maxsize=256)
+def _best(rung: FittedRung, problem: fit.Problem, device: Device) -> Tiles:
+    allowed = [tiles for tiles in rung.tilings if fit.allows(tiles, problem)] or rung.tilings
+    return min(allowed, key=lambda tiles: fit.clocks(tiles, problem, device))
+
+
+def _problem(product: Product) -> fit.Problem:
+    operands = product.a, product.b.swapaxes(1, 2)
+    a_k_major, b_k_major = map(matrices.is_read_along_k, operands)
+    finish, extra = product.finish, 0.0
+    if _adds_through_ring(product):
+        finish, extra = replace(finish, c=None), _RING_RESIDUAL
+    ending = gemm_ping_pong.clocks_per_value(finish) + extra
+    unaligned = any(map(splits_sectors, operands))
+    return fit.Problem(product.shape, a_k_major, b_k_major, unaligned, ending)
+
+
+def _adds_through_ring(product: Product) -> bool:
+    return gemm_ping_pong.starts_from_c(product) and product.out.dtype == product.a.dtype
+
+
+def _with_residual_apart(product: Product) -> tuple[Product, Struct]:
+    """What is left for the epilogue, and the kernel's RingResidual."""
+    finish, c = product.finish, product.finish.c
+    assert c is not None
+    _, operand = tma_operand(c if c.strides[0] else c[:1], fit.PANEL)
+    rest = replace(product, finish=replace(finish, c=None, beta=0.0))
+    return rest, Struct(c=operand, beta=np.float32(finish.beta))
+
+
+def _persistent_clocks(product: Product, device: Device) -> float:
+    """The time of the fastest of rungs 17, 18 and 23."""
+    shared = gemm_ping_pong.shared_tile_clocks(product, device)
+    in_turns = _PING_PONG.clocks(product, device)
+    if gemm_ping_pong.starts_from_c(product):
+        in_turns += _LOADED_RESIDUAL * math.prod(product.out.shape) / device.sm_count
+    return min(shared, in_turns)
+
+
+def _plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
+    """Its shared memory depends on B's layout too, and so is left to the launch."""
+    consumers = 2 if tiles["BM"] == 256 else ceil_div(tiles["BM"], 64)
+    return Plan(fit.grid(tiles, shape), ((consumers + 1) * 4 * WARP,))
+
+
+# The widest tile of each height is all that the registers and four stages have room for.
+_TILINGS = tuple(
+    {"BM": rows, "BN": cols, "kBlocks": blocks, "kParts": parts}
+    for blocks, parts in [(1, 1), (2, 1), (1, 2)]
+    for rows, widest in [(128, 256), (64, 256), (192, 192), (256, 192)]
+    for cols in range(widest, 31, -16)
+)
+
+RUNGS = (
+    FittedRung(
+        "fitted",
+        "a tile that is cut to fit the wave",
+        "gemm/24_fitted.cu",
+        HOPPER,
+        Layout.EITHER_ALIGNED,
+        _plan,
+        _TILINGS,
+    ),
+)

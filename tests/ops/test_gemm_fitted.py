@@ -1,0 +1,95 @@
+"""What is particular to rung 24: tiles of any width, pairs of blocks, and when `auto` takes it."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tcutils as tc
+from tcutils.ops import check, gemm, poisoned
+from tcutils.runtime.devices import VIRTUAL_H100
+from tcutils.runtime.fallback import simulated_if
+from tcutils.runtime.nvrtc import diagnostics
+from tcutils.runtime.planning import plan
+
+RUNG = gemm.ladder["fitted"]
+
+
+def random(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(tc.bfloat16)
+
+
+def on_hopper():
+    return simulated_if(RUNG.needs.unmet(tc.bfloat16, tc.device()))
+
+
+def planned(m, n, k, residual=False):
+    with plan(VIRTUAL_H100) as launches:
+        a, w, c = (tc.empty(shape, tc.bfloat16) for shape in [(m, k), (n, k), (m, n)])
+        gemm(a, w.T, c, beta=int(residual))
+    return launches
+
+
+@pytest.mark.parametrize(
+    ("sizes", "m", "k"),
+    [
+        ({"BM": 192, "BN": 80, "kBlocks": 2}, 410, 500),  # the last pair's second tile is idle
+        ({"BM": 256, "BN": 112, "kParts": 2}, 290, 130),  # halves of two steps and of one
+        ({"BM": 128, "BN": 48}, 37, 72),  # too narrow to take c through the ring
+    ],
+)
+def test_a_residual_is_added_in_place(sizes, m, k):
+    """The simulator faults if a block reads any of c that another is writing."""
+    a, w, c = random(2, m, k), random(136, k), random(2, m, 136)
+    with on_hopper():
+        x = tc.asarray(c)
+        gemm(a, tc.asarray(w).T, x, beta=0.5, rung=RUNG.with_tiles(**sizes), out=x)
+        check(x, gemm.reference(a, w.T, c, beta=0.5))
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(200, np.float32), (197, tc.bfloat16)])
+def test_the_last_columns_of_a_tile_reach_any_result(n, dtype):
+    a, b, out = random(70, 72), random(72, n), poisoned((70, n), dtype)
+    with on_hopper():
+        gemm(a, b, out_dtype=dtype, rung=RUNG.with_tiles(BM=64, BN=112), out=out)
+    check(out, gemm.reference(a, b))
+
+
+def test_a_short_a_is_not_padded_by_tma_and_a_residual_comes_by_it():
+    a, w, c = random(40, 128), random(128, 128), random(40, 128)
+    with tc.simulate() as run:
+        result = gemm(a, w.T, c, beta=1, rung=RUNG.with_tiles(BM=128, BN=128))
+    check(result, gemm.reference(a, w.T, c, beta=1))
+    assert run.counts.global_load_sectors == 0
+    assert run.counts.bulk_load_bytes <= a.nbytes + w.nbytes + 64 * 128 * 2
+
+
+def test_one_step_cannot_be_halved():
+    with on_hopper(), pytest.raises(tc.Unsupported, match="too short to halve"):
+        gemm(random(8, 64), random(64, 8), rung=RUNG.with_tiles(kParts=2))
+
+
+@pytest.mark.parametrize("shape", [(2304, 2048, 4096), (1536, 1536, 4096), (256, 14336, 4096)])
+def test_auto_fills_one_wave(shape):
+    (launch,) = planned(*shape)
+    assert launch.entry.name == "gemm_fitted"
+    assert 0.95 < math.prod(launch.grid) / VIRTUAL_H100.sm_count <= 1
+    assert (launch.entry.resources.spill_bytes, diagnostics(launch.entry.binary.log)) == (0, "")
+
+
+def test_where_the_largest_tile_fits_auto_takes_it_only_for_a_residual():
+    names = [planned(2048, 2048, 2048, residual)[0].entry.name for residual in (False, True)]
+    assert names == ["gemm_early_start", "gemm_fitted"]
+
+
+def test_auto_leaves_unaligned_results_to_rung_17():
+    assert planned(1536, 1535, 4096)[-1].entry.name == "gemm_early_start"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(2304, 2048, 1024), (1000, 1016, 8200), (90, 5000, 2048)])
+def test_a_whole_wave(shape):
+    m, n, k = shape
+    a, w, c = random(m, k), random(n, k), random(m, n)
+    result = tc.to_numpy(gemm(a, w.T, c, beta=1))
+    check(result[::11], gemm.reference(a[::11], w.T, c[::11], beta=1))
