@@ -1,29 +1,8 @@
 // Rung 4: wgmma adds fp8 products with fewer bits than a float has, so a long sum drifts. Here it
 // sums only one stage, 128 values of k, and the CUDA cores add that to a total in true fp32.
-#include "byte_stage.cuh"
 #include "core/dependent_launch.cuh"
-#include "core/pipeline.cuh"
 #include "core/staged_store.cuh"
-
-// In the place of consume_tile. There are not enough registers to have every sum twice, so wgmma
-// takes 128 columns at a time. While this warpgroup adds, the other one has the tensor cores.
-template <typename Ring, int kCount>
-__device__ void consume_and_promote(Ring& ring, unsigned& step, float (&totals)[kCount],
-                                    int warpgroup, int pairs) {
-  float partial[kCount < 64 ? kCount : 64];
-  constexpr int kAtOnce = sizeof(partial) / sizeof(float);
-  for (int k0 = 0; k0 < pairs; k0 += BK, ++step) {
-    const auto& stage = ring.acquire(step);
-#pragma unroll
-    for (int first = 0; first < kCount; first += kAtOnce) {
-      stage.multiply(partial, warpgroup, true, 2 * first);  // from zero, every time
-      wgmma_wait<0>(partial);
-      if (first + kAtOnce == kCount) ring.release(step);
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) totals[first + i] += partial[i];
-    }
-  }
-}
+#include "promote.cuh"
 
 template <typename TA, typename TB, int BM, int BN, int kStages, int kBand, int kBlocks,
           typename Result>
@@ -62,7 +41,16 @@ __global__ void __cluster_dims__(kBlocks) __launch_bounds__(kConsumers<BM> + kWa
       float totals[BN / 2] = {};
       consume_and_promote(ring, step, totals, warpgroup, pairs);
       C.select(tile.batch);
-      staging[warp].store(C, C_map, tiles.first_row(t, warp), tile.col, totals);
+      if constexpr (BN % 64 == 0) {
+        staging[warp].store(C, C_map, tiles.first_row(t, warp), tile.col, totals);
+      } else {  // the columns that do not fill a panel leave straight from their registers
+        struct Pieces {
+          float panels[BN / 64 * 32], rest[BN % 64 / 2];
+        };
+        auto& [panels, rest] = reinterpret_cast<Pieces&>(totals);
+        staging[warp].store(C, C_map, tiles.first_row(t, warp), tile.col, panels);
+        store_sums(C, tiles.first_row(t, warp), tile.col + BN / 64 * 64, rest);
+      }
     }
     staging[warp].drain();
   }

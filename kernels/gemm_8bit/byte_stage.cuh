@@ -3,6 +3,7 @@
 #pragma once
 #include "core/stage.cuh"
 #include "core/wgmma_8bit.cuh"
+#include "gemm/any_width.cuh"
 
 template <typename TA, typename TB, int BM, int BN, int kBlocks>
 struct ByteStage : Stage<Pair, Major::K, Major::K, BM, BN, kBlocks> {
@@ -13,8 +14,16 @@ struct ByteStage : Stage<Pair, Major::K, Major::K, BM, BN, kBlocks> {
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < BK; k += 16)
-      wgmma_8bit<TA, TB, 2 * kCount>(sums, this->As.descriptor(warpgroup, k),
-                                     this->Bs.descriptor(col / 64, k), !first || k > 0);
+      wgmma_8bit<TA, TB, 2 * kCount>(sums, this->As.descriptor(warpgroup, k), b_descriptor(col, k),
+                                     !first || k > 0);
     wgmma_commit();
+  }
+
+  __device__ unsigned long long b_descriptor(int col, int k) const {
+    if constexpr (BN % 64 == 0) {
+      return this->Bs.descriptor(col / 64, k);
+    } else {  // one tall panel, with a row of BK pairs for each column
+      return this->Bs.descriptor(0, BK * col + k);
+    }
   }
 };

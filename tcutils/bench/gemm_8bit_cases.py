@@ -96,7 +96,9 @@ CASES = (
     comparison(int8, 4096, 4096, 4096, ("dp4a", "mma", "wgmma")),
     comparison(float8_e4m3, 4096, 4096, 4096, ("mma", "promoted")),
     comparison(float8_e4m3, 4096, 4096, 4096, ("wgmma", "promoted"), fast=True),
-    *(comparison(float8_e4m3, m, 14336, 4096) for m in (1, 16, 256)),
+    comparison(float8_e4m3, 1, 14336, 4096),
+    comparison(float8_e4m3, 16, 14336, 4096, ("skinny", "swapped")),
+    comparison(float8_e4m3, 256, 14336, 4096),
     comparison(float8_e4m3, 8192, 8192, 8192),
     comparison(float8_e4m3, 8192, 3072, 768),
 )

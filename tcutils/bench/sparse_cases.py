@@ -128,8 +128,8 @@ LAPLACIAN, POWER_LAW = laplacian(2048), power_law(2**21)
 CASES = (
     SparseComparison("sparse/spmv-laplacian", LAPLACIAN, rungs=spmv.rungs),
     SparseComparison("sparse/spmv-power-law", POWER_LAW, rungs=spmv.rungs),
-    SparseComparison("sparse/spmm-laplacian", LAPLACIAN, (64,), spmm.rungs),
-    SparseComparison("sparse/spmm-power-law", POWER_LAW, (64,), spmm.rungs),
+    SparseComparison("sparse/spmm-laplacian", LAPLACIAN, (64,), spmm.rungs[:3]),
+    SparseComparison("sparse/spmm-power-law", POWER_LAW, (64,), spmm.rungs[:3]),
     SparseComparison("sparse/spmv-long-rows", even(2**15, 500)),
-    SparseComparison("sparse/spmm-pruned", even(4096, 400), (64,)),
+    SparseComparison("sparse/spmm-pruned", even(4096, 400), (64,), spmm.rungs[1:]),
 )

@@ -9,6 +9,7 @@ from tcutils.ops.gemm_product import Product, Shape, storing
 from tcutils.ops.gemm_rung import GemmRung, Layout, Tiles, stage_bytes, tile_count, tile_grid
 from tcutils.ops.ladder import Needs, Plan, instance
 from tcutils.ops.quantisation_format import int8
+from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import OLDEST_CAPABILITY, Device
 from tcutils.runtime.dtypes import float8_e4m3, float8_e5m2
 from tcutils.sim.types import WARP
@@ -18,6 +19,10 @@ TENSOR_CORES = Needs({int8: OLDEST_CAPABILITY, **dict.fromkeys(FP8, 89)})
 
 _CROWDED = 4  # skinny blocks for each SM: with more, they are made smaller so as to fit one wave
 _LEAST_STEPS = 8  # in a part of k: fewer would not repay the kernel that adds up the parts
+_LONG_STEPS = 16  # a tile with so many spends little of its time in starting and storing
+_BARRIER_BYTES = 1024  # a ring's, padded to the alignment of its tiles
+_SWAPPED_WORK = 512  # rows times steps: with less, "skinny" wins by starting sooner
+_SWAPPED_BYTES = 110 * 1024  # of stages: two blocks fit on an SM, if need be of different launches
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +70,60 @@ class HopperByteRung(ByteRung, gemm_hopper.TopRung):
 
 
 @dataclass(frozen=True, eq=False)
+class PromotedRung(HopperByteRung):
+    def choose_tiles(self, shape: Shape, device: Device) -> Tiles:
+        """A trimmed tile, if one wave of those leaves each SM fewer results to make."""
+        tiles, sms = super().choose_tiles(shape, device), device.sm_count
+        if len(self.tilings) == 1 or _steps(shape) < _LONG_STEPS:
+            return tiles
+        one_wave = (trimmed for trimmed in _TRIMMED if tile_count(trimmed, shape) <= sms)
+        return min(
+            (tiles, *one_wave),
+            key=lambda t: ceil_div(tile_count(t, shape), sms) * t["BM"] * t["BN"],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SwappedRung(ByteRung):
+    """Its kernel sees the product with the shorter side as m, and splits k itself."""
+
+    def suits(self, product: Product, device: Device) -> bool:
+        shape, tiles = _short_first(product.shape), self.choose_tiles(product.shape, device)
+        # Past 32 rows it gains only by its clusters, which spare a second kernel.
+        few_rows = 8 < shape.m <= (64 if tiles["kParts"] > 1 else 32)
+        steps, blocks = _steps(shape), tile_count(tiles, shape) * tiles["kParts"]
+        # A long k is split further by the other rungs, unless these blocks keep memory busy.
+        prompt = steps <= _LONG_STEPS * tiles["kParts"] or blocks >= 0.4 * device.sm_count
+        return few_rows and prompt and steps * tiles["BM"] >= _SWAPPED_WORK
+
+    def choose_tiles(self, shape: Shape, device: Device) -> Tiles:
+        if len(self.tilings) == 1:
+            return self.tilings[0]
+        shape, sms = _short_first(shape), device.sm_count
+        tiles = next((tiles for tiles in self.tilings if tiles["BM"] >= shape.m), self.tilings[-1])
+        count = tile_count(tiles, shape)
+        if count > 2 * sms:
+            return _swapped_tiles(tiles["BM"], 2 * tiles["BN"])
+        # Clusters of four crowd on to some SMs and miss others, unless there are plenty to spare.
+        parts = 4 if 8 * count <= sms else 2 if 2 * count <= sms else 1
+        return {**tiles, "kParts": parts if _steps(shape) >= _LEAST_STEPS else 1}
+
+    def parts(self, shape: Shape, device: Device) -> int:
+        return 1
+
+    def _launch_bytes(self, product: ByteProduct, device: Device) -> None:
+        shape, tiles = product.shape, self.choose_tiles(product.shape, device)
+        order = -1 if shape.n < shape.m else 1
+        x, w = (product.a, product.b.swapaxes(1, 2))[::order]
+        maps = (gemm_hopper.tma_operand(v, tiles[side])[1] for v, side in ((x, "BM"), (w, "BN")))
+        result_type, result = product.result()
+        arguments = *product.formats[::order], *tiles.values(), order < 0, result_type
+        kernel = instance(self.source, f"gemm_{self.name}", *arguments)
+        plan = self.plan(tiles, _short_first(shape), device)
+        kernel.dependent[plan.grid, plan.block, plan.shared_bytes](*maps, result, shape.k)
+
+
+@dataclass(frozen=True, eq=False)
 class SkinnyByteRung(ByteRung):
     """Its kernel sees the product with the shorter side as m."""
 
@@ -106,6 +165,10 @@ def _short_first(shape: Shape) -> Shape:
     return shape._replace(m=min(shape.m, shape.n), n=max(shape.m, shape.n))
 
 
+def _steps(shape: Shape) -> int:
+    return ceil_div(shape.k, waves.STEP)
+
+
 def _dp4a_plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
     threads = tiles["BM"] // tiles["TM"] * tiles["BN"] // tiles["TN"]
     return Plan(tile_grid(shape, tiles["BM"], tiles["BN"]), (threads,))
@@ -121,12 +184,26 @@ def _skinny_plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
     return Plan(tile_grid(shape, tiles["BM"], tiles["BN"]), (tiles["kWarps"] * WARP,))
 
 
+def _swapped_tiles(rows: int, cols: int) -> Tiles:
+    sides = {"BM": rows, "BN": cols}
+    return {**sides, "kStages": _SWAPPED_BYTES // stage_bytes(sides), "kParts": 1}
+
+
+def _swapped_plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
+    across, down, batch = tile_grid(shape, tiles["BM"], tiles["BN"])
+    warps = tiles["BN"] // 16 + 1  # the consumers, and the producer
+    shared_bytes = tiles["kStages"] * stage_bytes(tiles) + _BARRIER_BYTES
+    return Plan((across * tiles["kParts"], down, batch), (warps * WARP,), shared_bytes)
+
+
 # The kernels halve a wide tile, and 96 columns are no whole number of panels.
 _HOPPER_TILINGS = tuple(
     {**ring, "kBand": 16, "kBlocks": 2} for ring in gemm_hopper.RINGS if ring["BN"] != 192
 )
 # A lone warpgroup has nobody to multiply while it promotes, which costs most on a wide tile.
 _PROMOTED_TILINGS = tuple(tiles for tiles in _HOPPER_TILINGS if tiles["BN"] <= 2 * tiles["BM"])
+# An eighth narrower than the two largest, for when those would leave an eighth of the SMs idle.
+_TRIMMED = tuple({**tiles, "BN": tiles["BN"] * 7 // 8} for tiles in _PROMOTED_TILINGS[:2])
 
 RUNGS: tuple[ByteRung, ...] = (
     ByteRung(
@@ -160,7 +237,7 @@ RUNGS: tuple[ByteRung, ...] = (
         gemm_hopper.persistent_with_staging,
         _HOPPER_TILINGS,
     ),
-    HopperByteRung(
+    PromotedRung(
         "promoted",
         "fp8 sums move to true fp32 after every 128 values of k",
         "gemm_8bit/04_promoted.cu",
@@ -177,5 +254,14 @@ RUNGS: tuple[ByteRung, ...] = (
         Layout.K_MAJOR,
         _skinny_plan,
         tuple({"BM": rows, "BN": 16, "BK": 64, "kWarps": 8} for rows in (8, 16, 32)),
+    ),
+    SwappedRung(
+        "swapped",
+        "for some more rows, make them the columns of a narrow wgmma",
+        "gemm_8bit/06_swapped.cu",
+        Needs(dict.fromkeys(FP8, 90), hopper_only=True),
+        Layout.K_MAJOR,
+        _swapped_plan,
+        tuple(_swapped_tiles(rows, 64) for rows in (16, 32, 48, 64)),
     ),
 )

@@ -11,6 +11,7 @@ from tcutils.ops.checking import Expected, check, poisoned
 from tcutils.ops.ladder import Operator, name_of
 from tcutils.ops.sparse_conversion import prepared
 from tcutils.ops.sparse_formats import csr_arrays
+from tcutils.ops.sparse_in_step import InStep, is_level
 from tcutils.ops.sparse_matrix import Csr
 from tcutils.ops.sparse_rungs import FLOAT32, SPMM_RUNGS, SPMV_RUNGS, SparseRung, team_size
 from tcutils.runtime import backend
@@ -22,6 +23,9 @@ from tcutils.runtime.values import Array
 _FEW_TURNS = 16  # round the loop over a row: about as long as adding the carries would take
 _SMALL_STEPS = 2**14  # for each SM: so few that a second launch is much of the time
 _BUSY_THREADS = 1024  # for each SM
+_LONG_ROW = 64  # entries: enough to repay the start of a block that has an SM to itself
+_SHARED_DENSITY = 0.02  # from which the rows of one block often want the same row of x
+_USES_PER_COPY = 8  # of each row of x, to repay copying it into whole strips
 
 
 class SparseProduct(Operator[SparseRung]):
@@ -39,7 +43,7 @@ class SparseProduct(Operator[SparseRung]):
         for the stream.
 
         Workspace: a copy of `x` or `out` if it is not contiguous, or if they overlap; and a row
-        of the result for each share of the merge path.
+        of the result for each share of the merge path, or a copy of `x` with its rows padded.
         """
         x = operands.floats(self.name, "x", x, [FLOAT32])
         if x.ndim != 1 + len(self._example):
@@ -115,9 +119,24 @@ class Spmm(SparseProduct):
                 return self.ladder["thread"]
             if n % 4 == 0 and a.steps * n <= 16 * _SMALL_STEPS * device.sm_count:
                 return self.ladder["tiled"]
-        elif _is_even(a) and busy and n % 4 == 0 and n >= 64:
-            return self.ladder["tiled"]
+        elif _is_even(a):
+            suits_tiles = busy and n % 4 == 0 and n >= 64
+            if _gains_in_step(a, n, suits_tiles, device):
+                return self.ladder["in_step"]
+            if suits_tiles:
+                return self.ladder["tiled"]
         return self.ladder["balanced"]
+
+
+def _gains_in_step(a: Csr, n: int, suits_tiles: bool, device: Device) -> bool:
+    """It speeds up a product that cannot fill the card, or whose rows have much of x in common."""
+    (rows, cols), share = a.shape, InStep.of(a, n, device)
+    if not share.is_prompt(a, n, device) or (n % 4 and a.nnz < _USES_PER_COPY * cols):
+        return False
+    if a.nnz < _LONG_ROW * rows:
+        return share.waves <= 1
+    tiles_fill_card = suits_tiles and rows * n > 4 * _BUSY_THREADS * device.sm_count
+    return not tiles_fill_card or (is_level(a) and a.nnz >= _SHARED_DENSITY * rows * cols)
 
 
 def _is_even(a: Csr) -> bool:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tcutils.ops import matrices, sparse_in_step
 from tcutils.ops.ladder import Needs, Rung, instance
-from tcutils.ops.matrices import CHUNK
 from tcutils.ops.sparse_matrix import LEG, SHARE_STEPS, SHARE_THREADS, Csr
 from tcutils.paths import KERNELS
+from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
 from tcutils.runtime.devices import OLDEST_CAPABILITY
@@ -91,7 +92,9 @@ def _short_columns(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
 
 def _strip_width(x: Array, y: Array) -> int:
     """The most columns that one aligned load or store can move."""
-    return int(np.gcd.reduce([CHUNK, x.data.ptr, y.data.ptr, y.shape[1] * y.itemsize])) // 4
+    return (
+        int(np.gcd.reduce([matrices.CHUNK, x.data.ptr, y.data.ptr, y.shape[1] * y.itemsize])) // 4
+    )
 
 
 def _each_output(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
@@ -121,6 +124,15 @@ def _balanced(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
     _add_carries(a, carries, y, length, width)
 
 
+def _in_step(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
+    (rows, n), device = y.shape, backend.device()
+    share = sparse_in_step.InStep.of(a, n, device)
+    blocks, threads = share.blocks(rows, device)
+    in_strips = matrices.matrix(matrices.row_major(x[None], FLOAT32, aligned=True))
+    kernel = rung.kernel(share.lanes, share.teams, sparse_in_step.BATCH, sparse_in_step.THREADS)
+    kernel.dependent[blocks * share.panels, threads](a.struct, in_strips, y, n, blocks)
+
+
 def _ladder(
     op: str, *rungs: tuple[str, str, Callable[[SparseRung, Csr, Array, Array], None]]
 ) -> Sequence[SparseRung]:
@@ -145,4 +157,5 @@ SPMM_RUNGS = _ladder(
     ("thread", "a thread for each output", _each_output),
     ("tiled", "tiles of entries, and strips of columns", _tiled),
     ("balanced", "equal shares of the merge path", _balanced),
+    ("in_step", "many rows move through x together, and share it in L1", _in_step),
 )

@@ -87,11 +87,9 @@ def test_fp8_is_level_with_cublaslt_in_both_modes():
 
 
 def test_a_few_rows():
-    one, sixteen = (times(f"fp8-{m}x14336x4096")["auto"] for m in (1, 16))
+    one = times("fp8-1x14336x4096")["auto"]
     assert 14336 * 4096 / 3.35e6 / one > 0.8
     assert 0.45 < one / times("gemm/bfloat16-1x14336x4096")["auto"] < 0.58
-    assert sixteen > 1.05 * one
-    assert ratio("fp8-16x14336x4096") < 1
 
 
 def test_what_a_layer_gains(recorded):
@@ -103,5 +101,5 @@ def test_what_a_layer_gains(recorded):
 
 
 def test_where_it_loses():
-    assert ratio("fp8-8192x3072x768") > 1 > ratio("fp8-256x14336x4096")
+    assert ratio("fp8-8192x3072x768") > 1
     assert 0.9 < ratio("fp8-8192") < 1.02

@@ -93,6 +93,5 @@ def test_where_dense_wins(recorded):
 
 
 def test_where_it_loses():
-    pruned, long_rows = times("spmm-pruned"), times("spmv-long-rows")
-    assert pruned["auto"] > pruned["cuSPARSE"]
+    long_rows = times("spmv-long-rows")
     assert long_rows["auto"] < long_rows["cuSPARSE"]

@@ -1,5 +1,7 @@
 """The int8 and fp8 GEMMs. fp8 codes here are small whole numbers, whose sums are exact anywhere."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -61,7 +63,13 @@ def test_each_rung_is_exact(rung):
 
 
 @pytest.mark.parametrize(
-    ("rung", "formats"), [("mma", (E4M3, E5M2)), ("wgmma", (E5M2, E4M3)), ("skinny", (E4M3, E5M2))]
+    ("rung", "formats"),
+    [
+        ("mma", (E4M3, E5M2)),
+        ("wgmma", (E5M2, E4M3)),
+        ("skinny", (E4M3, E5M2)),
+        ("swapped", (E4M3, E5M2)),
+    ],
 )
 def test_the_formats_of_fp8_mix(rung, formats):
     a, b = codes(40, 160, dtype=formats[0]), codes(160, 8, dtype=formats[1])
@@ -82,6 +90,24 @@ def test_promotion_covers_both_halves_of_every_wide_tile():
     a, w = scaled(codes(200, 272, dtype=E4M3), 200, 1), scaled(codes(520, 272, dtype=E4M3), 520, 1)
     with tc.simulate(sm_count=2):
         result = gemm_8bit(a, w.T, out_dtype=tc.bfloat16, rung=WIDEST["promoted"])
+    check(result, gemm.reference(a.values(), w.values().T))
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(224, tc.bfloat16), (112, np.float32)])
+def test_tiles_that_are_not_whole_panels(width, dtype):
+    a, w = codes(200, 144, dtype=E4M3), codes(440, 144, dtype=E4M3)
+    rung = WIDEST["promoted"].with_tiles(BN=width)
+    with tc.simulate(sm_count=2):
+        result = gemm_8bit(a, w.T, out_dtype=dtype, rung=rung, out=poisoned((200, 440), dtype))
+    check(result, gemm_8bit.reference(a, w.T))
+
+
+@pytest.mark.parametrize(("m", "n", "sms"), [(13, 79, 132), (150, 40, 6), (20, 300, 2)])
+def test_swapped_operands_keep_each_line_with_its_scale(m, n, sms):
+    """These have k in four parts, in two, and whole."""
+    a, w = (scaled(codes(rows, 1300, dtype=E4M3), rows, 1) for rows in (m, n))
+    with tc.simulate(sm_count=sms):
+        result = gemm_8bit(a, w.T, rung="swapped", out=poisoned((m, n)))
     check(result, gemm.reference(a.values(), w.values().T))
 
 
@@ -189,6 +215,23 @@ def test_tiles_take_over_from_a_few_rows(m, n, rung):
     assert names(planned(m, n, 4096)) == [f"gemm_{rung}"]
 
 
+@pytest.mark.parametrize(
+    ("shape", "rung", "blocks"),
+    [
+        ((8, 14336, 4096), "skinny", 896),
+        ((16, 14336, 4096), "swapped", 224),
+        ((12, 768, 1024), "skinny", 48),
+        ((4096, 48, 4096), "swapped", 128),
+        ((16, 256, 65536), "skinny", 256),
+        ((128, 14336, 4096), "promoted", 128),
+        ((256, 14336, 4096), "promoted", 128),
+    ],
+)
+def test_what_auto_takes_for_few_rows_of_fp8(shape, rung, blocks):
+    first = planned(*shape, E4M3)[0]
+    assert (first.entry.name, math.prod(first.grid)) == (f"gemm_{rung}", blocks)
+
+
 def test_a_card_without_fp8_is_told_why():
     with pytest.raises(tc.Unsupported, match="needs sm_89, and the card is sm_86"):
         planned(64, 64, 64, E4M3, card(86))
@@ -206,7 +249,17 @@ def test_auto_takes_the_accurate_rung_and_it_compiles_cleanly(dtype, scales, run
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [INT8, E4M3])
-@pytest.mark.parametrize("shape", [(4100, 2056, 1040), (7, 9000, 4100), (100, 72, 70000)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (4100, 2056, 1040),
+        (7, 9000, 4100),
+        (21, 1000, 4100),
+        (4000, 50, 2064),
+        (250, 14000, 2064),
+        (100, 72, 70000),
+    ],
+)
 def test_large_products_equal_pytorch(shape, dtype):
     torch = pytest.importorskip("torch")
     if reason := gemm_8bit.ladder["mma"].needs.unmet(dtype, tc.device()):

@@ -66,10 +66,16 @@ def test_a_huge_row_has_its_carries_added_in_several_launches(op, rung):
     assert_exact(op, matrix([2, 40_000, 0, 1500, 3]), operand(op), rung)
 
 
-@pytest.mark.parametrize("rung", ["tiled", "balanced"])
+@pytest.mark.parametrize("rung", ["tiled", "balanced", "in_step"])
 @pytest.mark.parametrize("n", [1, 3, 6, 17, 64, 133, 260])
 def test_any_number_of_columns(rung, n):
     assert_exact(spmm, matrix([7, 0, 150, 1, 90] * 3), integers((COLS, n)), rung)
+
+
+@pytest.mark.parametrize(("rows", "n"), [(101, 6), (51, 33), (101, 40)])
+def test_rows_in_step_take_half_a_warp_on_a_full_card(rows, n):
+    with tc.simulate(sm_count=2):
+        assert_exact(spmm, matrix(np.arange(rows) * 7 % 70), integers((COLS, n)), "in_step")
 
 
 def test_columns_are_shortened_only_where_they_fit():
@@ -155,7 +161,12 @@ def test_bad_arguments(op, a, x, error, message):
         (2**20, 5, 5, 17, "spmm_balanced"),
         (2**14, 5, 5, 64, "spmm_tiled"),
         (2**22, 5, 5, 64, "spmm_balanced"),
-        (2**12, 400, 450, 64, "spmm_tiled"),
+        (2**12, 400, 450, 64, "spmm_in_step"),
+        (2**12, 400, 450, 512, "spmm_in_step"),
+        (2**12, 400, 800, 512, "spmm_tiled"),
+        (2**16, 32, 32, 64, "spmm_tiled"),
+        (300, 20, 20, 24, "spmm_in_step"),
+        (2**10, 600, 600, 48, "spmm_balanced"),
         (2**12, 400, 4000, 64, "spmm_balanced"),
         (8, 2**20, 2**20, 64, "spmm_balanced"),
     ],
