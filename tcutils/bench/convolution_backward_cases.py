@@ -129,7 +129,9 @@ _MNIST_SECOND = Layer(64, 32, 64, 26, padding=0)
 
 CASES = (
     comparison(
-        "input-ladder", Layer(32, 128, 128, 28, of_weight=False), rungs=conv2d_backward_input.rungs
+        "input-ladder",
+        Layer(32, 128, 128, 28, of_weight=False),
+        rungs=("direct", "col2im", "flipped"),
     ),
     comparison(
         "weight-ladder",

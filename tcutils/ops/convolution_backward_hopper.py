@@ -23,6 +23,8 @@ _PANEL, _LINE_BYTES, _BARRIER_BYTES = 64, 128, 1024
 _WARPGROUP, _WARP, _MOST_STAGES = 128, 32, 6
 _LARGEST_TILE = 128 * 256
 _SHIFTED_TAPS, _SHIFTED_WARPGROUPS, _HALO = 3, 3, 8  # as in the kernel
+# compute-sanitizer takes wgmma's overlapping panels to lie end to end, and wants room for that.
+_SHIFTED_SLACK_BYTES = 3 * 1024
 
 
 def _launch(
@@ -34,10 +36,11 @@ def _launch(
     stage_bytes: int,
     maps: tuple[Struct | TensorMap, TensorMap],
     device: Device,
+    slack_bytes: int = 0,
 ) -> None:
-    g = dense.geometry
-    stages = min((device.shared_bytes_per_block - _BARRIER_BYTES) // stage_bytes, _MOST_STAGES)
-    shared_bytes = stages * stage_bytes + _BARRIER_BYTES
+    g, other_bytes = dense.geometry, _BARRIER_BYTES + slack_bytes
+    stages = min((device.shared_bytes_per_block - other_bytes) // stage_bytes, _MOST_STAGES)
+    shared_bytes = stages * stage_bytes + other_bytes
     split = share_out(rung, g.pixels, _PANEL, tiles, device.sm_count, ending=10)
     with partial_sums(_LAST.stored(dense.w), split.parts) as partial:
         matrices = partial.reshape(split.parts * g.groups, -1, g.group_channels)
@@ -87,9 +90,8 @@ def _shifted(rung: BackwardRung, problem: Backward, device: Device) -> None:
         tiles = g.groups * ceil_div(g.group_filters, _PANEL) * ceil_div(shares, _SHIFTED_WARPGROUPS)
         stage_bytes = (_PANEL + _SHIFTED_WARPGROUPS * (_PANEL + _HALO)) * _LINE_BYTES
         longer = dataclasses.replace(dense, geometry=g)
-        _launch(
-            rung, longer, (g.cols.dilation,), tiles, _SHIFTED_WARPGROUPS, stage_bytes, maps, device
-        )
+        sizes, warpgroups, slack = (g.cols.dilation,), _SHIFTED_WARPGROUPS, _SHIFTED_SLACK_BYTES
+        _launch(rung, longer, sizes, tiles, warpgroups, stage_bytes, maps, device, slack)
 
 
 def _tma_refusal(g: Geometry) -> str | None:

@@ -13,6 +13,7 @@ from tcutils.ops import (
     convolution_backward_hopper,
     convolution_backward_input,
     convolution_backward_reference,
+    convolution_backward_strided,
     convolution_backward_weight,
     operands,
 )
@@ -90,7 +91,8 @@ class _Gradient(Operator[BackwardRung]):
         declared = self.ladder.get(rung) if isinstance(rung, str) else rung
         if dtype is None:
             dtype = next(iter(declared.needs.dtypes)) if declared else np.float32
-        dtype, random, sliding = np.dtype(dtype), np.random.default_rng(0), dict(layer or _AWKWARD)
+        dtype, random = np.dtype(dtype), np.random.default_rng(0)
+        sliding = dict(layer or (declared and declared.example) or _AWKWARD)
         g = Geometry.checked(self.name, sliding.pop("x"), sliding.pop("w"), **sliding)
         given, wanted = self._given_and_wanted(g)
         grad, other = (
@@ -282,7 +284,9 @@ class BiasGradient(Operator[ReductionRung]):
 
 _WEIGHT_RUNGS = convolution_backward_weight.RUNGS
 conv2d_backward_input = InputGradient(
-    "conv2d_backward_input", convolution_backward_input.RUNGS, ("flipped", "col2im")
+    "conv2d_backward_input",
+    (*convolution_backward_input.RUNGS, *convolution_backward_strided.RUNGS),
+    ("depthwise", "phases", "flipped", "col2im"),
 )
 conv2d_backward_weight = WeightGradient(
     "conv2d_backward_weight",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tcutils.ops.convolution_geometry import Geometry
@@ -47,6 +47,8 @@ class BackwardRung(Rung):
     suits: Callable[[Geometry, DType], bool] = lambda geometry, dtype: True
     # For a rung that splits the pixels: the most parts. With 0, it chooses for itself.
     parts: int = 0
+    # Arguments of `verify`, for a rung that would refuse the usual ones.
+    example: dict[str, Any] = field(default_factory=dict)
 
     def in_parts(self, parts: int) -> BackwardRung:
         return dataclasses.replace(self, parts=parts)

@@ -27,7 +27,7 @@ PER_CHUNK = matrices.CHUNK // 2  # values
 _MOST_STRIDE, _MOST_REACH = 8, 127  # what the fields of an im2col map can hold
 
 # (BM, BN, kStages), with the clocks that a step takes on an H100.
-_STEP_CLOCKS = {
+STEP_CLOCKS = {
     (128, 256, 4): 1060,
     (192, 128, 4): 875,
     (128, 192, 4): 860,
@@ -37,7 +37,7 @@ _STEP_CLOCKS = {
     (64, 128, 8): 380,
     (64, 64, 12): 320,
 }
-_STORED_PER_CLOCK = 12  # values, by one SM
+STORED_PER_CLOCK = 12  # values, by one SM
 _SUM_LAUNCH = 3000  # clocks
 _L2_BYTES_PER_CLOCK = 2000
 _INPUT_BYTES_PER_CLOCK = 1800  # fitted: a layer with a larger input takes longer for the same steps
@@ -52,7 +52,7 @@ class Schedule(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GatheredRung(ConvolutionRung):
-    tilings: tuple[tuple[int, int, int], ...] = tuple(_STEP_CLOCKS)
+    tilings: tuple[tuple[int, int, int], ...] = tuple(STEP_CLOCKS)
     parts: int | None = None  # of k. By default, as many as should finish first.
 
     def with_tiles(self, BM: int, BN: int, parts: int = 1) -> Self:
@@ -72,7 +72,7 @@ class GatheredRung(ConvolutionRung):
             for parts in [self.parts] if self.parts else {1, ceil_div(most, 2), most}:
                 split = Split.of(shape.k, parts, STEP)
                 steps = ceil_div(count * split.parts, sms) * split.length // STEP
-                clocks = steps * _STEP_CLOCKS[sizes] + sizes[0] * sizes[1] / _STORED_PER_CLOCK
+                clocks = steps * STEP_CLOCKS[sizes] + sizes[0] * sizes[1] / STORED_PER_CLOCK
                 clocks += 2 * g.pixels * g.channels / _INPUT_BYTES_PER_CLOCK
                 if split.parts > 1:  # partial sums are 4 bytes each, and are written and then read
                     clocks += (

@@ -29,9 +29,7 @@ def _gemm_suits(problem: Convolution, device: Device) -> bool:
     return not (
         problem.geometry.pixels >= _MANY_PIXELS
         and all(map(Order.CHANNELS_LAST.holds, (problem.x, problem.w, problem.y)))
-        and not GATHERED.needs.unmet(problem.dtype, device)
-        and not GATHERED.refusal(problem, device)
-        and GATHERED.suits(problem, device)
+        and GATHERED.serves(problem, device)
     )
 
 

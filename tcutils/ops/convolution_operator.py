@@ -10,9 +10,11 @@ import numpy.typing as npt
 from tcutils.ops import (
     convolution_depthwise,
     convolution_float32,
+    convolution_groups,
     convolution_hopper,
     convolution_mma,
     convolution_plain,
+    convolution_winograd,
     matrices,
     operands,
 )
@@ -36,17 +38,21 @@ _FAMILIES = (
     convolution_mma,
     convolution_hopper,
     convolution_float32,
+    convolution_groups,
+    convolution_winograd,
 )
 RUNGS = sorted((rung for family in _FAMILIES for rung in family.RUNGS), key=lambda r: r.source)
 # `auto` takes the first of these that can run and that suits the problem.
 _PREFERRED = (
     "depthwise",
+    "narrow_groups",
     "few_channels",
     "halo",
     "pointwise",
     "patch",
     "tma_im2col",
     "implicit_gemm",
+    "winograd",
     "float32",
     "im2col",
 )
@@ -116,13 +122,8 @@ class Conv2d(Operator[ConvolutionRung]):
 
     def choose(self, problem: Convolution, device: Device) -> ConvolutionRung:
         """The rung that `auto` takes."""
-        return next(
-            rung
-            for rung in (self.ladder[name] for name in _PREFERRED)
-            if not rung.needs.unmet(problem.dtype, device)
-            and not rung.refusal(problem, device)
-            and rung.suits(problem, device)
-        )
+        rungs = (self.ladder[name] for name in _PREFERRED)
+        return next(rung for rung in rungs if rung.serves(problem, device))
 
     def reference(
         self,

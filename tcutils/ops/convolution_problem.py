@@ -73,6 +73,11 @@ class ConvolutionRung(Rung):
     # Arguments of `conv2d.verify`, for a rung that would refuse the usual ones.
     example: dict[str, Any] = field(default_factory=dict)
 
+    def serves(self, problem: Convolution, device: Device) -> bool:
+        """Whether it can run here, and suits the problem."""
+        able = not self.needs.unmet(problem.dtype, device) and not self.refusal(problem, device)
+        return able and self.suits(problem, device)
+
     def launch(self, problem: Convolution, device: Device) -> None:
         x = self.images.arranged(problem.x) if self.images else problem.x
         w = self.weights.arranged(problem.w) if self.weights else problem.w

@@ -61,9 +61,10 @@ def test_depthwise():
         assert (us["auto"] > 1.5 * us["copy"]) == (case != "3x3-stride-2")
 
 
-def test_where_it_loses():
-    deep, single = times("float32-128x256x14"), times("float32-1x512x7")
-    assert deep["auto"] == pytest.approx(times("float32-128x64x56")["float32"], rel=0.06)
-    assert deep["cuDNN"] < 2 * 128 * 14**2 * 256**2 * 9 / 67e6  # the CUDA cores' peak
-    assert deep["auto"] / deep["cuDNN"] == pytest.approx(2, rel=0.15)
+def test_cudnn_beats_the_floor_on_a_deep_layer():
+    assert times("float32-128x256x14")["cuDNN"] < 442 < times("float32-128x64x56")["float32"] < 884
+
+
+def test_a_single_small_image():
+    single = times("float32-1x512x7")
     assert single["auto"] < single["cuDNN"] / 3

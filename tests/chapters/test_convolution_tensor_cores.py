@@ -119,4 +119,3 @@ def test_where_it_loses():
     transposes = 4 * 128 * 64 * 56**2 * 2 / 3.35e6  # x and y, each read and written
     assert transposes > times("3x3-64")["auto"]
     assert min(ratio("3x3-stride-2"), ratio("3x3-one-image")) > 0.9
-    assert ratio("narrow-groups") < 0.5

@@ -106,6 +106,14 @@ def test_im2col_keeps_to_its_workspace(monkeypatch, most, passes):
     assert sum("im2col" in launch.entry.name for launch in launches) == passes
 
 
+@pytest.mark.parametrize("order", Order)
+def test_winograd_in_pieces_keeps_nan_to_its_windows(monkeypatch, order):
+    monkeypatch.setattr(convolution_columns, "WORKSPACE_BYTES", 120_000)  # two images' tiles
+    x, w = normal(3, 12, 9, 11, order=order), normal(10, 12, 3, 3, order=order)
+    x[0, 1, 4, 5] = x[2, 2, 0, 10] = np.nan
+    run_and_check(x, w, normal(10), "winograd", padding=(1, 2), activation="silu")
+
+
 def test_a_batch_too_large_for_an_int_is_cut(monkeypatch):
     monkeypatch.setattr(convolution_problem, "MOST_ELEMENTS", 500)
     run_and_check(normal(5, 4, 7, 7), normal(3, 4, 3, 3), rung="direct")
@@ -183,6 +191,7 @@ def test_a_graph_replays_with_its_workspaces():
         ({"activation": "tanh"}, ValueError, "activation must be"),
         ({"out": normal(1, 4, 3, 6)}, TypeError, "device memory"),
         ({"rung": "depthwise"}, tc.Unsupported, "one filter for each channel"),
+        ({"rung": "winograd", "stride": 2}, tc.Unsupported, "no stride"),
         ({"rung": "halo", "stride": 99, "padding": 200}, tc.Unsupported, "does not fit"),
     ],
 )
@@ -196,8 +205,10 @@ def test_bad_arguments_are_explained(arguments, error, message):
     [
         ((8, 96, 56, 56), (96, 1, 7, 7), tc.bfloat16, VIRTUAL_H100, "depthwise"),
         ((8, 96, 56, 56), (96, 1, 31, 31), tc.bfloat16, VIRTUAL_H100, "halo"),
+        ((8, 128, 56, 56), (128, 2, 5, 5), tc.bfloat16, VIRTUAL_H100, "halo"),
         ((8, 128, 56, 56), (128, 4, 3, 3), np.float32, VIRTUAL_H100, "halo"),
         ((8, 64, 56, 56), (64, 64, 3, 3), np.float32, TURING, "float32"),
+        ((64, 256, 14, 14), (256, 256, 3, 3), np.float32, VIRTUAL_H100, "winograd"),
         ((1, 512, 7, 7), (512, 512, 3, 3), np.float32, VIRTUAL_H100, "im2col"),
         ((8, 64, 56, 56), (64, 64, 3, 3), tc.bfloat16, TURING, "im2col"),
     ],

@@ -36,6 +36,7 @@ LAYERS = {
     "same": {"x": (2, 3, 5, 6), "w": (4, 3, 4, 3), "padding": "same"},
     "gaps": {"x": (2, 8, 8, 7), "w": (8, 8, 1, 2), "stride": 3},
 }
+GENERAL = ("direct", "col2im", "flipped")  # of the input's gradient
 layers = pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
 
 
@@ -84,14 +85,69 @@ def test_the_references_are_pytorchs(layer):
 
 
 @pytest.mark.parametrize("name", ["grouped", "strided", "gaps"])
-@pytest.mark.parametrize("rung", conv2d_backward_input.rungs)
+@pytest.mark.parametrize("rung", GENERAL)
 def test_the_input_gradient(rung, name):
     conv2d_backward_input.verify(rung, **LAYERS[name])
 
 
-@pytest.mark.parametrize("rung", conv2d_backward_input.rungs)
+@pytest.mark.parametrize("rung", GENERAL)
 def test_the_input_gradient_in_16_bits_with_channels_first(rung):
     conv2d_backward_input.verify(rung, tc.bfloat16, FIRST, **LAYERS["same"])
+
+
+@pytest.mark.parametrize(
+    ("taps", "sliding"),
+    [
+        ((3, 3), {"stride": 2}),
+        ((3, 3), {"stride": 2, "padding": (4, 1)}),
+        ((1, 4), {"stride": (3, 2), "padding": (1, 0)}),  # no tap passes over most phases
+    ],
+)
+def test_the_input_gradient_with_all_phases_in_one_launch(taps, sliding):
+    conv2d_backward_input.verify("phases", x=(3, 72, 14, 11), w=(136, 72, *taps), **sliding)
+
+
+def test_phases_with_several_tiles_for_each_block():
+    layer = {"x": (4, 128, 19, 20), "w": (40, 128, 3, 3), "stride": 2, "padding": 1}
+    with tc.simulate(sm_count=1) as run:
+        conv2d_backward_input.verify("phases", **layer)
+    assert "Potential Performance Loss" not in run.launches[-1].entry.binary.log
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order", "w", "sliding"),
+    [
+        (tc.bfloat16, LAST, (24, 1, 3, 3), {"stride": 2, "padding": 1}),
+        (
+            np.float32,
+            FIRST,
+            (5, 1, 5, 2),
+            {"stride": (2, 3), "padding": (5, 1), "dilation": (1, 2)},
+        ),
+    ],
+)
+def test_the_input_gradient_of_a_depthwise_layer(dtype, order, w, sliding):
+    layer = {"x": (2, w[0], 13, 12), "w": w, "groups": w[0], **sliding}
+    conv2d_backward_input.verify("depthwise", dtype, order, **layer)
+
+
+@pytest.mark.parametrize(
+    ("depth", "kernels"),
+    [
+        (72, ["input_phases"]),
+        (8, ["flip_filters", "conv_narrow_groups"] * 4),
+        (1, ["transpose_padded", "input_depthwise"]),
+    ],
+)
+def test_auto_stores_phases_in_place(depth, kernels):
+    layer = {"x": (2, 72, 13, 12), "w": (72, depth, 3, 3), "stride": 2, "padding": 1}
+    layer["groups"] = 72 // depth
+    conv2d_backward_input.verify("auto", np.float16, **layer)
+    grad, x, w, sliding = arrays(layer, np.float16)
+    with plan(VIRTUAL_H100) as launches:
+        grad, w = (LAST.empty(array.shape, array.dtype) for array in (grad, w))
+        conv2d_backward_input(grad, w, x.shape, **sliding)
+    assert [launch.entry.name for launch in launches] == kernels
 
 
 @pytest.mark.parametrize(
@@ -253,6 +309,7 @@ def test_hopper_kernels_compile_cleanly(depth, kernel):
     ("dtype", "layer"),
     [
         (np.float16, {"x": (9, 136, 20, 19), "w": (200, 136, 3, 3), "padding": 1}),
+        (np.float16, {"x": (40, 136, 45, 43), "w": (72, 136, 3, 3), "stride": 2, "padding": 1}),
         (np.float16, {"x": (9, 64, 33, 31), "w": (128, 32, 4, 4), "stride": 2, "groups": 2}),
         (np.float32, {"x": (9, 3, 64, 64), "w": (96, 3, 16, 16), "stride": 16}),
     ],

@@ -1,4 +1,4 @@
-"""Convolution on mma.sync: implicit GEMM, and few channels."""
+"""Convolution on mma.sync: implicit GEMM, few channels, and narrow groups."""
 
 import dataclasses
 
@@ -120,6 +120,41 @@ def test_few_channels_says_why_it_cannot_run(w_shape, groups, reason):
 
 
 @pytest.mark.parametrize(
+    ("channels", "width", "taps", "options"),
+    [
+        (24, 2, (2, 3), {"stride": (2, 1), "padding": (3, 0), "dilation": (1, 2)}),
+        (72, 4, (3, 3), {"padding": 1, "activation": "relu"}),
+        (72, 8, (3, 3), {"padding": 1, "stride": 2}),
+        (80, 16, (3, 2), {"padding": "same"}),
+    ],
+)
+def test_narrow_groups_keep_an_infinity_to_their_own_outputs(channels, width, taps, options):
+    x, w, bias = normal(3, channels, 23, 19), normal(channels, width, *taps), normal(channels)
+    x[1, 5, 7, 7] = np.inf
+    run_and_check("narrow_groups", x, w, bias, groups=channels // width, **options)
+
+
+def test_narrow_groups_with_several_tiles_for_each_block():
+    with tc.simulate(sm_count=1) as run:
+        run_and_check("narrow_groups", normal(20, 32, 5, 6), normal(32, 16, 3, 3), groups=2)
+    assert run.launches[0].grid[1] < 20 / 2
+
+
+@pytest.mark.parametrize(
+    ("w_shape", "dilation", "reason"),
+    [
+        ((64, 16, 3, 3), 1, "as many"),
+        ((32, 16, 7, 7), 1, "registers"),
+        ((32, 16, 3, 3), 20, "halo"),
+    ],
+)
+def test_narrow_groups_says_why_it_cannot_run(w_shape, dilation, reason):
+    x, w = normal(1, 32, 41, 41), normal(*w_shape)
+    with pytest.raises(tc.Unsupported, match=reason):
+        conv2d(x, w, dilation=dilation, groups=2, rung="narrow_groups")
+
+
+@pytest.mark.parametrize(
     ("x_shape", "w_shape", "options", "name"),
     [
         ((128, 3, 224, 224), (64, 3, 7, 7), STEM, "few_channels"),
@@ -128,6 +163,8 @@ def test_few_channels_says_why_it_cannot_run(w_shape, groups, reason):
         ((128, 3, 224, 224), (768, 3, 16, 16), {"stride": 16}, "implicit_gemm"),
         ((512, 8, 4, 4), (32, 8, 3, 3), {"padding": 1}, "implicit_gemm"),
         ((128, 64, 56, 56), (64, 64, 3, 3), {"padding": 1}, "implicit_gemm"),
+        ((128, 128, 56, 56), (128, 4, 3, 3), {"groups": 32}, "narrow_groups"),
+        ((128, 96, 56, 56), (96, 24, 3, 3), {"groups": 4}, "implicit_gemm"),
     ],
 )
 def test_what_auto_takes_before_hopper(x_shape, w_shape, options, name):
@@ -137,11 +174,14 @@ def test_what_auto_takes_before_hopper(x_shape, w_shape, options, name):
         assert conv2d.choose(Convolution(g, *arrays, Finish()), TURING).name == name
 
 
-@pytest.mark.parametrize(("channels", "rung"), [(128, "implicit_gemm"), (1, "few_channels")])
-def test_the_oldest_card_can_launch_them(channels, rung):
+@pytest.mark.parametrize(
+    ("depth", "groups", "rung"),
+    [(128, 1, "implicit_gemm"), (1, 1, "few_channels"), (4, 32, "narrow_groups")],
+)
+def test_the_oldest_card_can_launch_them(depth, groups, rung):
     with plan(TURING) as launches:
-        x, w = (tc.empty((n, side, side, channels), np.float16) for n, side in ((64, 56), (128, 3)))
-        conv2d(LAST.logical(x), LAST.logical(w), rung=rung)
+        shapes = (64, depth * groups, 56, 56), (128, depth, 3, 3)
+        conv2d(*(LAST.empty(s, np.dtype(np.float16)) for s in shapes), groups=groups, rung=rung)
     assert len(launches) == 1
 
 
@@ -151,11 +191,13 @@ def test_the_oldest_card_can_launch_them(channels, rung):
     [
         ("implicit_gemm", (64, 40, 57, 55), (250, 40, 7, 7)),
         ("few_channels", (64, 3, 125, 131), (72, 3, 7, 7)),
+        ("narrow_groups", (64, 72, 57, 55), (72, 8, 7, 7)),
     ],
 )
 def test_many_waves(rung, x_shape, w_shape):
     image, w, bias = normal(1, *x_shape[1:]), normal(*w_shape), normal(w_shape[0])
     x = LAST.logical(LAST.stored(image).repeat(x_shape[0], axis=0))
-    y = tc.to_numpy(conv2d(x, w, bias, **STEM, rung=rung))
-    check(y[:1], conv2d.reference(image, w, bias, **STEM))
+    options = STEM | {"groups": x_shape[1] // w_shape[1]}
+    y = tc.to_numpy(conv2d(x, w, bias, **options, rung=rung))
+    check(y[:1], conv2d.reference(image, w, bias, **options))
     assert (y == y[0]).all()
