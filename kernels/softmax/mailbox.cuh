@@ -6,7 +6,7 @@
 
 template <typename Value, int kBlocks>
 struct Mailbox {
-  static_assert(sizeof(Value) == 8, "a value is posted by one store of 64 bits");
+  static_assert(sizeof(Value) % 8 == 0, "a value is posted in stores of 64 bits");
   Mbarrier full;
   Value slots[kBlocks * kWarpSize];  // one for each warp of the cluster
 
@@ -38,15 +38,20 @@ struct Mailbox {
 
   // Stores into another block's slot. Its barrier counts the bytes as they land.
   __device__ void post(int block, int slot, Value value) {
-    unsigned long long bits;
-    memcpy(&bits, &value, sizeof(bits));
-    asm volatile(
-        "{ .reg .u32 slot, full;"
-        "  mapa.shared::cluster.u32 slot, %0, %2;"
-        "  mapa.shared::cluster.u32 full, %1, %2;"
-        "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [slot], %3, [full]; }"
-        :
-        : "r"(shared_address(&slots[slot])), "r"(shared_address(&full)), "r"(block), "l"(bits)
-        : "memory");
+    unsigned long long words[sizeof(Value) / 8];
+    memcpy(words, &value, sizeof(value));
+    unsigned address = shared_address(&slots[slot]);
+#pragma unroll
+    for (const auto word : words) {
+      asm volatile(
+          "{ .reg .u32 slot, full;"
+          "  mapa.shared::cluster.u32 slot, %0, %2;"
+          "  mapa.shared::cluster.u32 full, %1, %2;"
+          "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [slot], %3, [full]; }"
+          :
+          : "r"(address), "r"(shared_address(&full)), "r"(block), "l"(word)
+          : "memory");
+      address += sizeof(word);
+    }
   }
 };

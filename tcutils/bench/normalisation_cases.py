@@ -97,7 +97,7 @@ def of_channels(shape: tuple[int, int, int, int], *, last: bool) -> Comparison:
 
 CASES = (
     of_rows(layer_norm, 65536, 768),
-    of_rows(layer_norm, 16384, 4096, layer_norm.rungs),
+    of_rows(layer_norm, 16384, 4096, layer_norm.rungs[:4]),
     of_rows(layer_norm, 4096, 32768),
     of_rows(rms_norm, 65536, 768),
     of_rows(rms_norm, 16384, 4096),

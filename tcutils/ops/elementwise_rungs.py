@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tcutils.ops import elementwise_tiles
 from tcutils.ops.elementwise_functor import Functor
-from tcutils.ops.elementwise_order import walks
+from tcutils.ops.elementwise_order import in_order_of
+from tcutils.ops.elementwise_tiles import Tiling, tiling
 from tcutils.ops.ladder import Needs, Rung
 from tcutils.ops.matrices import CHUNK
 from tcutils.runtime import backend
@@ -48,39 +50,80 @@ def launch(
 
     `out` is not empty, and an input that overlaps it must be the very same view.
     """
-    for part, *operands in walks(out, inputs):
-        _launch(rung, functor, members, part, operands)
-
-
-def _launch(
-    rung: ElementwiseRung, functor: Functor, members: Struct, out: Array, inputs: Sequence[Any]
-) -> None:
+    out, *inputs = in_order_of(out, inputs)
     widest = max(x.itemsize for x in (out, *inputs) if not isinstance(x, np.generic))
-    n, width = out.size, CHUNK // widest if rung.vectors else 1
+    width = CHUNK // widest if rung.vectors else 1
+    if rung.vectors and (tiles := tiling(out, inputs, width)):
+        _in_tiles(tiles, functor, members, out, inputs)
+    else:
+        _flat(rung, width, functor, members, out, inputs)
+
+
+def _flat(
+    rung: ElementwiseRung,
+    width: int,
+    functor: Functor,
+    members: Struct,
+    out: Array,
+    inputs: Sequence[Any],
+) -> None:
+    n = out.size
     head = min(n, -_position(out) % width) if out.flags.c_contiguous else 0
-
-    def operand(x: Any, qualifier: str = "") -> tuple[str, Any]:
-        """Its C++ type, and its value."""
-        if isinstance(x, np.generic):
-            return f"Scalar<{cpp_name(x.dtype)}>", Struct(value=x)
-        if x.size == n and x.flags.c_contiguous and (_position(x) + head) % width == 0:
-            return f"{qualifier}{cpp_name(x.dtype)}*", x
-        return _strided(x, out.shape)
-
-    types, values = zip(operand(out), *(operand(x, "const ") for x in inputs), strict=True)
+    types, values = zip(*_operands(out, inputs, width, head), strict=True)
     widths, heads = ([width], [head]) if rung.vectors else ([], [])
     name = f"elementwise_{rung.name}"
     kernel = functor.instance(rung.source, name, *widths, functor.name, *types)
-    if (size := kernel.parameters[1 + len(heads)].size) != members.size:
+    _check_members(functor, members, kernel.parameters[1 + len(heads)].size)
+    blocks = ceil_div(n, THREADS * width)
+    if rung.loops:
+        blocks = min(blocks, kernel.occupancy(THREADS).blocks * backend.device().sm_count)
+    kernel[blocks, THREADS](n, *heads, members, *values)
+
+
+def _in_tiles(
+    tiles: Tiling, functor: Functor, members: Struct, out: Array, inputs: Sequence[Any]
+) -> None:
+    # Vectors follow the output's rows. If those have gaps, no flat input keeps in step with them.
+    head = -_position(out) % tiles.width if out.flags.c_contiguous else None
+    operands = _operands(out, inputs, tiles.width, head)
+    for place, run in tiles.runs.items():
+        kind, view = operands[1 + place]
+        row_stride = np.int64(inputs[place].strides[tiles.axis] // inputs[place].itemsize)
+        operands[1 + place] = (
+            f"Crosswise<{place}, {run}, {kind}>",
+            Struct(view=view, row=row_stride),
+        )
+    types, values = zip(*operands, strict=True)
+    arguments = (tiles.cpp, functor.name, *types)
+    kernel = functor.instance("elementwise/tiles.cu", "elementwise_tiles", *arguments)
+    _check_members(functor, members, kernel.parameters[1].size)
+    blocks, extents = tiles.cover(out.shape)
+    kernel[blocks, elementwise_tiles.THREADS](extents, members, *values)
+
+
+def _operands(
+    out: Array, inputs: Sequence[Any], width: int, head: int | None
+) -> list[tuple[str, Any]]:
+    """The C++ type and the value of `out` and of each input, for vectors that start at `head`."""
+
+    def operand(x: Any, qualifier: str = "") -> tuple[str, Any]:
+        if isinstance(x, np.generic):
+            return f"Scalar<{cpp_name(x.dtype)}>", Struct(value=x)
+        in_step = head is not None and (_position(x) + head) % width == 0
+        if x.size == out.size and x.flags.c_contiguous and in_step:
+            return f"{qualifier}{cpp_name(x.dtype)}*", x
+        return _strided(x, out.shape)
+
+    return [operand(out), *(operand(x, "const ") for x in inputs)]
+
+
+def _check_members(functor: Functor, members: Struct, size: int) -> None:
+    if size != members.size:
         listed = ", ".join(members.fields) or "none"
         raise TypeError(
             f"{functor.name} takes {size} bytes, but its parameters are: {listed}. "
             "List each of its members, which must be floats."
         )
-    blocks = ceil_div(n, THREADS * width)
-    if rung.loops:
-        blocks = min(blocks, kernel.occupancy(THREADS).blocks * backend.device().sm_count)
-    kernel[blocks, THREADS](n, *heads, members, *values)
 
 
 def _strided(array: Array, shape: Sequence[int]) -> tuple[str, Struct]:

@@ -13,7 +13,7 @@ from tcutils.ops import normalisation_arguments as arguments
 from tcutils.ops import operands
 from tcutils.ops.checking import Expected, check, poisoned
 from tcutils.ops.ladder import Operator, name_of
-from tcutils.ops.normalisation_rungs import LAYER_NORM_RUNGS, RMS_NORM_RUNGS, Rows, RowsRung
+from tcutils.ops.normalisation_rungs import LAYER_NORM_RUNGS, RMS_NORM_RUNGS, Rows, RowsRung, best
 from tcutils.runtime import backend
 from tcutils.runtime.devices import Device
 from tcutils.runtime.errors import Unsupported
@@ -53,8 +53,7 @@ class RowNorm(Operator[RowsRung]):
         return result if out is None else out
 
     def _launch(self, call: Rows, named: RowsRung | None, device: Device) -> None:
-        """With no rung named, the highest that takes rows so long."""
-        rung = named or next(r for r in reversed(self.ladder.values()) if r.takes(call, device))
+        rung = named or self.ladder[best(call, device)]
         if not rung.takes(call, device):
             raise Unsupported(
                 f"{self.name} rung {rung.name!r} cannot run: a row of {call.width:,} "
@@ -74,7 +73,9 @@ class RowNorm(Operator[RowsRung]):
         x[-1] += 10_000
         vectors = (random.standard_normal(shape[-1]) for _ in self.parameters)
         inputs = [array.astype(dtype) for array in (x, *vectors)]
-        check(self(*inputs, rung=rung, out=poisoned(shape, dtype)), self.reference(*inputs))
+        with self._able_to_run(rung, np.dtype(dtype)):
+            result = self(*inputs, rung=rung, out=poisoned(shape, dtype))
+        check(result, self.reference(*inputs))
         name = name_of(rung)
         return f"{name}: right on {shape[0]} × {shape[1]} in {np.dtype(dtype)}, a large mean too"
 
@@ -97,7 +98,8 @@ class LayerNorm(RowNorm):
 
         `weight` and `bias` have the dtype of `x` and the length of its rows. `out` may be `x`.
 
-        Workspace: one copy of each array that is not contiguous.
+        Workspace: one copy of each array that is not contiguous; for the rung "split", 8 bytes
+        for each row, and the partial results of a reduction.
         """
         return self._normalise(x, weight, bias, eps, rung, out)
 

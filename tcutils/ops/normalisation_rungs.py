@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tcutils.ops import rows
-from tcutils.ops.ladder import Rung, instance
+from tcutils.ops import reduction_rungs, rows
+from tcutils.ops.ladder import CppType, Needs, Rung, instance
 from tcutils.ops.matrices import CHUNK
-from tcutils.ops.operands import EVERY_CARD
+from tcutils.ops.operands import EVERY_CARD, FLOATS
+from tcutils.ops.reduction_rungs import Job, Reducer
+from tcutils.paths import KERNELS
+from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
 from tcutils.runtime.devices import Device
 from tcutils.runtime.module import template_id
@@ -22,6 +26,7 @@ _THREADS, _MOST_THREADS = 256, 1024
 _WARP_BLOCK = 128  # threads in a block whose teams are warps, or parts of them
 _TURNS, _MOST_TURNS = 4, 8  # packs for each thread: where there is a choice, and in registers
 _WIDEST_ONE_BY_ONE = 2**22  # a float32 sum that takes more terms, one at a time, drifts
+_FOR_A_BLOCK, _FOR_A_CLUSTER = 2**16, 2**20  # bytes: the longest rows that `auto` gives them
 _LEAST_PITCH = 4096  # bytes, so that a warp's packs are nearly always neighbours
 
 
@@ -72,15 +77,11 @@ def _in_packs(source: str, name: str, call: Rows, _: Device) -> None:
 
 
 def _on_chip(source: str, name: str, call: Rows, device: Device) -> None:
-    dtype = call.x.dtype
-    if plan := _in_registers(call):
-        held, shared_bytes = template_id("RegisterRow", dtype, plan.team, plan.turns), 0
-    else:
-        plan = rows.in_block(call.width, dtype, device)
-        assert plan
-        held, shared_bytes = template_id("Row", dtype, plan.team), plan.shared_bytes
+    plan = _in_registers(call) or rows.in_block(call.width, call.x.dtype, device)
+    assert plan
+    held, shared_bytes = _holder(call, plan)
     blocks, threads, _ = plan.launch(call.count)
-    kernel = instance(source, name, dtype, plan.team, held)
+    kernel = instance(source, name, call.x.dtype, plan.team, held)
     kernel[blocks, threads, shared_bytes](call.count, *call.arguments)
 
 
@@ -100,6 +101,39 @@ def _in_registers(call: Rows) -> rows.RowPlan | None:
     return rows.RowPlan(f"FixedTeam<{threads}>", threads, ceil_div(packs, threads))
 
 
+def _cluster(source: str, _: str, call: Rows, device: Device, *, centred: bool) -> None:
+    plan = _in_cluster(call, device)
+    assert plan
+    held, shared_bytes = _holder(call, plan)
+    kernel = instance(source, "norm_cluster", call.x.dtype, centred, plan.team, held)
+    kernel[call.count * plan.blocks_per_row, plan.threads, shared_bytes](*call.arguments)
+
+
+def _split(source: str, _: str, call: Rows, __: Device, *, centred: bool) -> None:
+    reducer = Reducer(CppType("FindStatistics", (KERNELS / source,)).of(centred), state_words=3)
+    reduction, statistics = reduction_rungs.RUNGS[-1], empty(call.count, np.int64)
+    job = Job(reducer, call.x, call.count, call.width, 1, divisor=call.width, out=statistics)
+    reduction.launch(reduction, job)
+
+    plan = rows.RowPlan("BlockTeam", _THREADS, _TURNS)
+    piece = plan.shared_bytes // call.x.itemsize
+    held, shared_bytes = _holder(call, plan)
+    kernel = instance(source, "norm_split", call.x.dtype, centred, held)
+    blocks = call.count * ceil_div(call.width, piece)
+    kernel[blocks, plan.threads, shared_bytes](*call.arguments, call.count, piece, statistics)
+
+
+def _holder(call: Rows, plan: rows.RowPlan) -> tuple[str, int]:
+    """The type that holds a team's values, and the shared memory that it needs."""
+    if call.pack > 1 and plan.turns <= _MOST_TURNS:
+        return template_id("RegisterRow", call.x.dtype, plan.team, plan.turns), 0
+    return template_id("Row", call.x.dtype, plan.team), plan.shared_bytes
+
+
+def _in_cluster(call: Rows, device: Device) -> rows.RowPlan | None:
+    return rows.in_cluster(call.width, call.x.dtype, device, call.count)
+
+
 def _short(call: Rows, _: Device) -> bool:
     return call.width <= _WIDEST_ONE_BY_ONE
 
@@ -108,8 +142,39 @@ def _fits(call: Rows, device: Device) -> bool:
     return bool(_in_registers(call) or rows.in_block(call.width, call.x.dtype, device))
 
 
+def best(call: Rows, device: Device) -> str:
+    """The rung that `auto` takes."""
+    row_bytes = call.width * call.x.itemsize
+    few = rows.are_few(call.count, call.width, call.x.dtype, device)
+    for_a_cluster = row_bytes >= _FOR_A_BLOCK if few else row_bytes > _FOR_A_BLOCK
+    longest = _FOR_A_CLUSTER if call.pack > 1 else _FOR_A_CLUSTER // 2
+    if for_a_cluster and row_bytes <= longest and _in_cluster(call, device):
+        return "cluster"
+    return "on_chip" if _fits(call, device) else "split"
+
+
 def _file(name: str) -> str:
     return f"normalisation/{name}.cu"
+
+
+def _for_long_rows(*, centred: bool) -> tuple[RowsRung, ...]:
+    return (
+        RowsRung(
+            "cluster",
+            "several blocks share a long row",
+            _file("09_cluster"),
+            Needs(dict.fromkeys(FLOATS, rows.FIRST_WITH_CLUSTERS)),
+            functools.partial(_cluster, centred=centred),
+            lambda call, device: bool(_in_cluster(call, device)),
+        ),
+        RowsRung(
+            "split",
+            "a reduction, then a block for each piece",
+            _file("10_split"),
+            EVERY_CARD,
+            functools.partial(_split, centred=centred),
+        ),
+    )
 
 
 LAYER_NORM_RUNGS = (
@@ -124,11 +189,13 @@ LAYER_NORM_RUNGS = (
     RowsRung("welford", "both in one pass", _file("02_welford"), EVERY_CARD, _one_by_one, _short),
     RowsRung("vectors", "16 bytes at a time", _file("03_vectors"), EVERY_CARD, _in_packs),
     RowsRung("on_chip", "read the row once", _file("04_on_chip"), EVERY_CARD, _on_chip, _fits),
+    *_for_long_rows(centred=True),
 )
 
 RMS_NORM_RUNGS = (
     RowsRung("vectors", "16 bytes at a time", _file("05_rms_vectors"), EVERY_CARD, _in_packs),
     RowsRung("on_chip", "read the row once", _file("06_rms_on_chip"), EVERY_CARD, _on_chip, _fits),
+    *_for_long_rows(centred=False),
 )
 
 

@@ -13,7 +13,7 @@ import numpy.typing as npt
 from tcutils.ops import operands
 from tcutils.ops.checking import Expected, check, poisoned
 from tcutils.ops.ladder import Operator, name_of
-from tcutils.ops.reduction_rungs import RUNGS, Job, Reducer, ReductionRung
+from tcutils.ops.reduction_rungs import RUNGS, Job, Reducer, ReductionRung, pitch_of
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.dtypes import DType
@@ -46,7 +46,7 @@ class Reduction(Operator[ReductionRung]):
     ) -> Array:
         """Reduce `x` along one axis, or over everything, in float32.
 
-        Workspace: the blocks' partial results, and a copy of `x` if it is a view with gaps.
+        Workspace: the blocks' partial results, and at most one copy of `x`, if it has gaps.
         """
         return self._reduce(x, axis, keepdims, rung, out, self._divisor)
 
@@ -112,7 +112,9 @@ class Reduction(Operator[ReductionRung]):
             x = x.transpose(order)
             if axis is not None:
                 axis, result = order.index(axis), result.transpose(order)
-        x = operands.contiguous(x)
+        pitch = pitch_of(x) if axis == x.ndim - 1 else None
+        if pitch is None:
+            x = operands.contiguous(x)
 
         outer, n, inner = 1, x.size, 1
         if axis is not None:
@@ -122,7 +124,7 @@ class Reduction(Operator[ReductionRung]):
                 math.prod(x.shape[axis + 1 :]),
             )
         with operands.writing(result, x) as target:
-            rung.launch(rung, Job(self._reducer, x, outer, n, inner, divisor, target))
+            rung.launch(rung, Job(self._reducer, x, outer, n, inner, divisor, target, pitch))
 
     def reference(self, x: Any, axis: int | None = None, *, keepdims: bool = False) -> Expected:
         """The same reduction in float64, for `tc.ops.check`."""

@@ -47,22 +47,31 @@ def in_block(width: int, dtype: DType, device: Device) -> RowPlan | None:
     return RowPlan(f"WarpTeam<{lanes}>", _WARP_BLOCK, ceil_div(packs, lanes), _WARP_BLOCK // lanes)
 
 
-def in_cluster(width: int, dtype: DType, device: Device) -> RowPlan | None:
+def in_cluster(
+    width: int, dtype: DType, device: Device, count: int | None = None
+) -> RowPlan | None:
     """A cluster for each row. None if the card has no clusters, or the largest cannot hold one."""
     if device.capability < FIRST_WITH_CLUSTERS:
         return None
-    packs, blocks = _packs(width, dtype), 2
+    packs = _packs(width, dtype)
+    blocks = _LARGEST_CLUSTER if count and are_few(count, width, dtype, device) else 2
     while blocks < _LARGEST_CLUSTER and packs * CHUNK > blocks * _CLUSTER_SHARE:
         blocks *= 2
     return _in_blocks(f"ClusterTeam<{blocks}>", blocks, packs, device)
 
 
-def best(width: int, dtype: DType, device: Device) -> RowPlan | None:
-    """A block, as long as two of them fit on an SM. None if the row does not fit on the chip."""
+def are_few(count: int, width: int, dtype: DType, device: Device) -> bool:
+    """Whether a block for each of `count` rows would leave most SMs idle, and for long."""
+    return 4 * count <= device.sm_count and width * dtype.itemsize >= _CLUSTER_SHARE
+
+
+def best(width: int, dtype: DType, device: Device, count: int | None = None) -> RowPlan | None:
+    """A block, if two fit on an SM and the rows are not few. None if the chip cannot hold one."""
     block = in_block(width, dtype, device)
-    if block and 2 * (block.shared_bytes + _REDUCTION_BYTES) <= device.shared_bytes_per_block:
+    roomy = block and 2 * (block.shared_bytes + _REDUCTION_BYTES) <= device.shared_bytes_per_block
+    if roomy and not (count and are_few(count, width, dtype, device)):
         return block
-    return in_cluster(width, dtype, device) or block
+    return in_cluster(width, dtype, device, count) or block
 
 
 def _packs(width: int, dtype: DType) -> int:

@@ -51,7 +51,7 @@ class Softmax(Operator[SoftmaxRung]):
     def _choose(self, x: Array, device: Device) -> SoftmaxRung:
         if x.shape[1] * x.itemsize < NARROW_BYTES:
             return self.ladder["narrow"]
-        plan = rows.best(x.shape[1], x.dtype, device)
+        plan = rows.best(x.shape[1], x.dtype, device, len(x))
         if plan is None:
             return self.ladder["split"]
         return self.ladder["cluster" if plan.blocks_per_row > 1 else "on_chip"]

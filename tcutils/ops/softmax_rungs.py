@@ -13,7 +13,6 @@ from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import Device
-from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import Unsupported
 from tcutils.runtime.values import Array, Struct
 from tcutils.sim.types import WARP
@@ -40,10 +39,10 @@ def _streaming(threads_per_row: int) -> Launcher:
     return launch
 
 
-def _holding(planner: Callable[[int, DType, Device], rows.RowPlan | None], holder: str) -> Launcher:
+def _holding(planner: Callable[[Array, Device], rows.RowPlan | None], holder: str) -> Launcher:
     def launch(rung: SoftmaxRung, x: Array, y: Array, log: bool) -> None:
         device, width = backend.device(), x.shape[1]
-        if (plan := planner(width, x.dtype, device)) is None:
+        if (plan := planner(x, device)) is None:
             raise Unsupported(
                 f"softmax rung {rung.name!r} cannot run: a row of {width:,} {x.dtype} values does "
                 f"not fit in the shared memory that {holder} can have on the {device.name}"
@@ -66,8 +65,16 @@ def _split(rung: SoftmaxRung, x: Array, y: Array, log: bool) -> None:
     instance(rung.source, "softmax_split", x.dtype, log)[each_piece](x, y, pieces, of_row)
 
 
-def _thread_for_each(width: int, dtype: DType, device: Device) -> rows.RowPlan | None:
-    row_bytes = width * dtype.itemsize
+def _block_for_each(x: Array, device: Device) -> rows.RowPlan | None:
+    return rows.in_block(x.shape[1], x.dtype, device)
+
+
+def _cluster_for_each(x: Array, device: Device) -> rows.RowPlan | None:
+    return rows.in_cluster(x.shape[1], x.dtype, device, len(x))
+
+
+def _thread_for_each(x: Array, device: Device) -> rows.RowPlan | None:
+    row_bytes = x.shape[1] * x.itemsize
     threads = 2 * _THREADS if row_bytes < NARROW_BYTES else WARP
     plan = rows.RowPlan("", threads, ceil_div(row_bytes, CHUNK), rows_per_block=threads)
     return plan if plan.shared_bytes <= device.shared_bytes_per_block else None
@@ -78,12 +85,12 @@ _LADDER = (
     ("three_passes", "subtract the maximum first", EVERY_CARD, _streaming(1)),
     ("online", "the maximum and the sum in one pass", EVERY_CARD, _streaming(1)),
     ("warp", "a warp for each row", EVERY_CARD, _streaming(WARP)),
-    ("on_chip", "read the row once, and hold it", EVERY_CARD, _holding(rows.in_block, "a block")),
+    ("on_chip", "read the row once, and hold it", EVERY_CARD, _holding(_block_for_each, "a block")),
     (
         "cluster",
         "several blocks share a long row",
         Needs(dict.fromkeys(FLOATS, rows.FIRST_WITH_CLUSTERS)),
-        _holding(rows.in_cluster, "a cluster"),
+        _holding(_cluster_for_each, "a cluster"),
     ),
     ("split", "pieces of a row meet between launches", EVERY_CARD, _split),
     ("narrow", "many short rows move as one", EVERY_CARD, _holding(_thread_for_each, "a thread")),

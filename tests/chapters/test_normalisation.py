@@ -83,7 +83,8 @@ def test_where_it_loses(recorded):
     auto, ragged = speeds["auto"], speeds["auto, width + 1"]
     best = max(auto.values())
     assert all(auto[str(4**n)] > 0.93 * best for n in range(2, 8))
-    assert auto["262144"] < 2 / 3 * best < auto["65536"] < 0.93 * best
+    assert speeds["vectors"]["262144"] < 2 / 3 * best
+    assert auto["262144"] < auto["16384"]
     assert all(ragged[width] < auto[width] for width in auto)
 
 

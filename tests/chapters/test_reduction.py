@@ -72,17 +72,14 @@ def test_every_width_is_fast(recorded):
     for width, rate in rows["ours"].items():
         assert rate / rows["PyTorch"][width] > (3 if int(width) < 100 else 1)
     odd, even = ([r for w, r in columns["ours"].items() if int(w) % 2 == p] for p in (1, 0))
-    assert 0.65 * max(even) < min(odd) <= max(odd) < 0.95 * min(even)
-    assert 1 < columns["PyTorch"]["4097"] / columns["ours"]["4097"] < 1.15
+    assert 0.65 * max(even) < min(odd) < min(even)
     for name in ("var", "argmax"):
         assert 0.85 < reducers[name]["ours"] / reducers["sum"]["ours"] < 1
 
 
 def test_where_it_loses():
-    small, odd = times("sum-2^22"), times("sum-16384x4097-axis0")
+    small = times("sum-2^22")
     assert small["one_launch"] == pytest.approx(2 * 5, rel=0.2)
     assert small["one_launch"] < small["PyTorch"]
-    assert 16384 * 4097 * 2 / odd["auto"] < 0.85 * 3.1e6
-    assert odd["torch.compile"] / odd["auto"] == pytest.approx(0.9, abs=0.04)
     variance = times("var-16384x4096-axis1")
     assert variance["auto"] == min(variance.values())

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 
 import tcutils as tc
 from tcutils import ops
-from tcutils.ops import elementwise_rungs
+from tcutils.ops import elementwise_rungs, elementwise_tiles
 from tcutils.ops.elementwise_rungs import reciprocal
 from tcutils.ops.operands import FLOATS
 from tcutils.runtime.cell import CudaCell
+from tcutils.runtime.devices import VIRTUAL_H100
+from tcutils.runtime.planning import plan
 
 RUNGS = ops.gelu.rungs
 UNARY = [
@@ -184,6 +186,64 @@ class TestRungs:
         assert_same(ops.mul(far_apart, 1, rung=rung), np.tile(expected.get()[-5:], (2, 1)))
 
 
+class TestTiles:
+    @pytest.fixture
+    def at_any_size(self, monkeypatch):
+        for name in ("_FEWEST", "_FEWEST_RAGGED", "_FEWEST_TILES"):
+            monkeypatch.setattr(elementwise_tiles, name, 1)
+
+    @pytest.mark.usefixtures("at_any_size")
+    @pytest.mark.parametrize(("rows", "cols"), [(136, 272), (67, 637), (3, 3001), (200, 49)])
+    def test_a_transposed_input_in_place(self, rows, cols):
+        x, y = tc.asarray(normal((rows, cols), tc.bfloat16)), normal((cols, rows), tc.bfloat16, 1)
+        y = tc.asarray(y).T
+        with tc.simulate() as run:
+            agrees(ops.sub, x, y)
+        assert [launch.entry.name for launch in run.launches] == ["elementwise_tiles"]
+        assert 32 * run.counts.global_store_sectors < (1.05 if cols > 64 else 1.5) * x.nbytes
+        agrees(ops.sub, x, y, out=x)
+
+    @pytest.mark.usefixtures("at_any_size")
+    def test_two_turned_inputs_a_broadcast_and_an_output_with_gaps(self):
+        source = """struct Fma {
+            __device__ float operator()(float a, float b, float c) const { return fmaf(a, b, c); }
+        };"""
+        fma = ops.elementwise(source, "Fma", lambda a, b, c: a * b + c, inputs=3)
+        x = tc.asarray(normal((2, 3, 119, 40), np.float16)).transpose(0, 3, 1, 2)
+        y = tc.asarray(normal((2, 3, 119, 80), seed=1)).transpose(0, 3, 1, 2)[:, ::2, :, ::-1]
+        whole = ops.poisoned((2, 40, 3, 122))
+        with tc.simulate() as run:
+            agrees(fma, x, normal((40, 1, 1)), y, out=whole[..., 1:-2])
+        assert run.launches[0].entry.name == "elementwise_tiles"
+        assert np.isnan(tc.to_numpy(whole)[..., [0, -2, -1]]).all()
+
+    @pytest.mark.parametrize(
+        ("shape", "kernel"),
+        [
+            ((8192, 8191), "tiles"),
+            ((256, 256), "tiles"),
+            *((shape, "vectors") for shape in [(511, 511), (2**20, 16), (2**11, 129, 129)]),
+        ],
+    )
+    def test_small_and_narrow_arrays_are_walked_flat(self, shape, kernel):
+        with plan(VIRTUAL_H100) as launches:
+            out = tc.empty(shape, tc.bfloat16)
+            ops.sub(
+                out, tc.empty(out.swapaxes(-1, -2).shape, tc.bfloat16).swapaxes(-1, -2), out=out
+            )
+        assert [launch.entry.name for launch in launches] == [f"elementwise_{kernel}"]
+
+    @pytest.mark.gpu
+    def test_more_than_two_billion_elements(self):
+        rows, cols = 42_735, 50_257
+        x, out = tc.empty((cols, rows), np.float16), tc.empty((rows, cols), np.float16)
+        column, row = normal((rows, 1), np.float16), normal(cols, np.float16, 1)
+        ops.add(row[:, None], column.T, out=x)
+        ops.mul(x.T, 1, out=out)
+        for part in (slice(0, 70), slice(-70, None)):
+            ops.check(out[part], ops.add.reference(row, column[part]))
+
+
 class TestLayouts:
     @pytest.mark.parametrize(
         ("first", "second"),
@@ -212,23 +272,6 @@ class TestLayouts:
         with tc.simulate() as run:
             assert agrees(ops.relu, x).strides == x.strides
         assert run.counts.global_load_efficiency == run.counts.global_store_efficiency == 1
-
-    @pytest.mark.parametrize("cols", [256, 301])
-    def test_a_transposed_input_is_walked_in_strips(self, cols):
-        x, y = normal((260, cols), tc.bfloat16), normal((cols, 260), tc.bfloat16, 1).T
-        with tc.simulate() as run:
-            agrees(ops.sub, x, y)
-        assert run.counts.global_load_sectors < x.size  # which y alone would take, row by row
-
-    def test_strips_in_place_beside_a_broadcast(self):
-        source = """struct Fma {
-            __device__ float operator()(float a, float b, float c) const { return fmaf(a, b, c); }
-        };"""
-        fma = ops.elementwise(source, "Fma", lambda a, b, c: a * b + c, inputs=3)
-        x = tc.asarray(normal((3, 70, 5, 67)))
-        y = tc.asarray(normal((3, 5, 67, 70), seed=1)).transpose(0, 3, 1, 2)[..., ::-1]
-        for other in (normal((70, 1, 1)), normal(67)):
-            agrees(fma, x, other, y, out=x)
 
     @pytest.mark.parametrize("other", [(256,), (16, 1), ()])
     def test_a_broadcast_costs_one_load_for_each_vector(self, other):

@@ -19,6 +19,14 @@ each_row_rung = pytest.mark.parametrize(
 each_batch_rung = pytest.mark.parametrize("rung", batch_norm.rungs)
 
 
+@pytest.fixture(autouse=True)
+def needs_a_card_with_the_rung(request):
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    rung = layer_norm.ladder.get(parameters.get("rung"))
+    if rung and (reason := rung.needs.unmet(tc.bfloat16, tc.device())):
+        pytest.skip(reason)
+
+
 def normal(shape, dtype=np.float32, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 
@@ -65,9 +73,11 @@ def test_sixteen_bits(op, rung, dtype):
 
 
 @each_row_norm
-@pytest.mark.parametrize("width", [32768, 50257, 131072])
-def test_long_rows(op, width):
-    op.verify("auto", (2, width), tc.bfloat16)
+@pytest.mark.parametrize(
+    ("rung", "width"), [("on_chip", 32768), ("auto", 50257), ("auto", 131072), ("split", 20_001)]
+)
+def test_long_rows(op, rung, width):
+    op.verify(rung, (2, width), tc.bfloat16)
 
 
 @each_row_rung
@@ -162,16 +172,27 @@ def test_a_row_too_long_for_the_chip(op):
         op(tc.empty((1, 2**22)), rung="on_chip")
 
 
-@pytest.mark.parametrize(("capability", "shared_bytes"), [(75, 65_536), (120, 101_376)])
-def test_auto_fits_other_cards(capability, shared_bytes):
-    card = dataclasses.replace(
-        VIRTUAL_H100, capability=capability, shared_bytes_per_block=shared_bytes
-    )
+@pytest.mark.parametrize(
+    ("capability", "shape", "kernel"),
+    [
+        (90, (4096, 32768), "layer_norm_on_chip"),
+        (90, (1, 16384), "layer_norm_on_chip"),
+        (90, (4, 32768), "norm_cluster"),
+        (90, (512, 131072), "norm_cluster"),
+        (90, (512, 300_001), "norm_split"),
+        (90, (8, 2**22), "norm_split"),
+        (75, (2, 65536), "layer_norm_on_chip"),
+        (75, (2, 131072), "norm_split"),
+        (120, (512, 131072), "norm_cluster"),
+    ],
+)
+def test_what_auto_takes(capability, shape, kernel):
+    room = {75: 65_536, 90: VIRTUAL_H100.shared_bytes_per_block, 120: 101_376}[capability]
+    card = dataclasses.replace(VIRTUAL_H100, capability=capability, shared_bytes_per_block=room)
     with plan(card) as launches:
-        for width in (16384, 65536):
-            layer_norm(tc.empty((2, width), tc.bfloat16))
-    assert len(launches) == 2
-    assert all(launch.shared_bytes <= shared_bytes for launch in launches)
+        layer_norm(tc.empty(shape, tc.bfloat16))
+    assert launches[-1].entry.name == kernel
+    assert launches[-1].shared_bytes <= room
 
 
 @each_row_norm
@@ -303,7 +324,8 @@ def test_more_than_two_to_the_31_elements():
     row, vectors = normal((1, 4096), np.float16), statistics(4096, np.float16)
     x, y = (tc.empty((2**19 + 3, 4096), np.float16) for _ in "xy")
     x[...] = tc.asarray(row)
-    calls = [(op, rung, ()) for op in ROW_NORMS for rung in op.rungs]
+    lacking = "cluster" if tc.device().capability < 90 else None
+    calls = [(op, rung, ()) for op in ROW_NORMS for rung in op.rungs if rung != lacking]
     calls += [(batch_norm, rung, vectors) for rung in batch_norm.rungs]
     for op, rung, rest in calls:
         y.fill(np.nan)

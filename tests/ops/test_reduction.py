@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tcutils as tc
 from tcutils import ops
-from tcutils.ops import Mismatch, check, poisoned
+from tcutils.ops import Mismatch, check, poisoned, reduction_rungs
 from tcutils.runtime.devices import VIRTUAL_H100, Device
 from tcutils.runtime.planning import plan
 
@@ -198,6 +198,42 @@ class TestResults:
                 )
 
 
+class TestRaggedRows:
+    """Those that are not whole, aligned packs, or that have gaps between them."""
+
+    @pytest.mark.parametrize(
+        ("shape", "start", "kernel"),
+        [
+            ((1_100, 7, 3), 0, "reduce_small_slabs"),
+            ((5, 1_001, 3), 1, "reduce_small_slabs"),
+            ((2, 5, 2_101), 1, "reduce_few_rows"),
+            ((1, 1_029, 67), 0, "merge_groups"),
+            ((3, 7_501, 3), 0, "merge_groups"),
+            ((1, 1_025, 64), 3, "merge_groups"),
+        ],
+    )
+    def test_columns(self, shape, start, kernel, monkeypatch):
+        monkeypatch.setattr(reduction_rungs, "MANY_RESULTS", 1)
+        values = np.random.default_rng(0).integers(-9, 10, start + math.prod(shape))
+        x = tc.asarray(values, np.float16)[start:].reshape(shape)
+        with plan(VIRTUAL_H100) as launches:
+            ops.sum(x, 1)
+        assert launches[-1].entry.name == kernel
+        # Small integers add up exactly, and have many draws for the largest.
+        assert (tc.to_numpy(ops.sum(x, 1)) == values[start:].reshape(shape).sum(1)).all()
+        agrees("argmax", x, 1)
+        x.fill(-np.inf)
+        assert not agrees("argmax", x, 1).any()
+
+    def test_a_slice_of_each_row_is_read_where_it_lies(self):
+        x = tc.asarray(random((3, 11, 101)))
+        for view, copies in [(x[..., :64], 0), (x[0, ::-2, 1:], 0), (x[:, :5], 1), (x[..., :3], 1)]:
+            with plan(VIRTUAL_H100) as launches:
+                ops.argmax(view, -1)
+            assert len(launches) == 1 + copies
+            agrees("argmax", view, -1)
+
+
 class TestLaunches:
     @pytest.mark.parametrize(
         ("shape", "axis"),
@@ -208,8 +244,8 @@ class TestLaunches:
         ],
     )
     @pytest.mark.parametrize("dtype", [np.float32, tc.bfloat16])
-    def test_one_launch_fills_the_card(self, shape, axis, dtype):
-        (launch,) = launches_of(shape, axis, dtype=dtype)
+    def test_the_launch_that_reads_fills_the_card(self, shape, axis, dtype):
+        launch, *_ = launches_of(shape, axis, dtype=dtype)
         assert math.prod(launch.grid) * math.prod(launch.block) >= VIRTUAL_H100.sm_count * 512
 
     @each_layout

@@ -86,8 +86,17 @@ def test_rows_narrower_than_a_warp(rung):
 @pytest.mark.parametrize(
     "width", [63, 64, 263, 264, 520, 2055, 2056, 50_257, 65_536, 100_001, 151_936]
 )
-def test_each_team_at_its_limits_and_every_misalignment(width):
+def test_each_team_at_its_limits_and_every_misalignment(width, monkeypatch):
+    monkeypatch.setattr(rows, "are_few", lambda *_: False)
     softmax.verify("auto", (8 if width % 2 else 2, width), tc.bfloat16)
+
+
+def test_a_few_long_rows_get_the_largest_cluster():
+    with plan(VIRTUAL_H100) as launches:
+        for shape in [(4, 50_257), (400, 50_257), (4, 4096)]:
+            softmax(tc.empty(shape, tc.bfloat16))
+    assert [launch.grid[0] for launch in launches] == [4 * 8, 400, 4]
+    softmax.verify("auto", (3, 16_385), tc.bfloat16)
 
 
 def test_a_row_that_no_chip_holds():

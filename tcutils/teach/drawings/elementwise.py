@@ -94,3 +94,22 @@ def broadcasts(rows: int = 3, cols: int = 6) -> Output:
         f"The offset that each element of a {rows} by {cols} result reads. A matrix has strides "
         f"({cols}, 1), a row (0, 1) and a column (1, 0). One thread's four elements are shaded."
     )
+
+
+def moved_rows(rows: int = 4, cols: int = 27, sector: int = 4, tile: int = 8) -> Output:
+    """Which block stores each element, with straight tiles and with rows moved to a sector."""
+    canvas, left, cell = Canvas(256), 36, 24
+    for top, title, moved in [(26, "straight tiles", False), (152, "rows moved left", True)]:
+        canvas.text(left, top - 13, title, "start", bold=True)
+        for row in range(rows):
+            y, past = top + row * cell, row * cols % sector
+            for col in range(cols):
+                colour = (BLUE, ORANGE)[(col + past * moved) // tile % 2]
+                canvas.box(left + col * cell, y, cell, cell, colour, 35, outline=False)
+            starts = range(-past % sector, cols + 1, sector)
+            canvas.lines([(left + col * cell, y, left + col * cell, y + cell) for col in starts])
+        canvas.grid(left, top, cols, rows, cell)
+    return canvas.output(
+        f"Rows of {cols} elements, with a bar where each sector starts, and a colour for each "
+        "block. Straight tiles meet inside sectors. With each row moved left, they meet at a bar."
+    )
