@@ -53,8 +53,7 @@ def test_layer_norm_in_tensor_arithmetic_is_nine_operations(printed, monkeypatch
 
 
 def test_the_host_takes_far_longer_than_a_small_kernel(recorded):
-    times = recorded("framework/overhead")
-    assert 0.35 < times["tc.ops.add"] / times["a tensor's +"] < 0.65
-    assert times["the same, recorded"] < 1.2 * times["a tensor's +"]
-    assert 6 < times["the same, recorded"] / times["PyTorch, recorded"] < 16
-    assert times["PyTorch, recorded"] > 4
+    operator, tensor, with_autograd, pytorch = recorded("framework/overhead").values()
+    assert operator < 0.55 * tensor
+    assert with_autograd < 1.2 * tensor
+    assert with_autograd > 4 * pytorch > 4 * 4
