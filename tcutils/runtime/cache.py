@@ -12,7 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from tcutils.files import write_atomically
-from tcutils.runtime import nvrtc
+from tcutils.runtime import isolation, nvrtc
 from tcutils.runtime.nvrtc import Binary
 from tcutils.runtime.sources import Source
 
@@ -30,7 +30,7 @@ def compile_cached(
     path = folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.zip"
     with contextlib.suppress(OSError, zipfile.BadZipFile):  # absent or damaged: compile again
         return _read(path)
-    binary = nvrtc.compile_source(source, arch, options, expressions)
+    binary = isolation.compile_source(source, arch, options, expressions)
     with contextlib.suppress(OSError):  # a full or read-only disk only costs time
         _write(path, binary)
     return binary

@@ -166,3 +166,20 @@ def test_the_simulator_forgets_old_kernels_but_never_their_variables(monkeypatch
                 other.put[1, 1](x)
                 assert tc.to_numpy(x) == i
     assert sum(not program.allocations for program in simulator._programs.values()) <= 2
+
+
+def test_a_debug_build_leaves_later_builds_as_they_were(tmp_path, monkeypatch):
+    source = """
+    struct Job { float* y; int n; };
+    __global__ void constant(const __grid_constant__ Job job) {
+      asm volatile("prefetch.L2 [%0];" ::"l"(&job));
+      job.y[threadIdx.x] = job.n;
+    }"""
+    monkeypatch.setenv("TCUTILS_CACHE", str(tmp_path))
+    assert tc.compile(source, ["-G"]).constant.ptx.count("ld.param") == 0
+    assert tc.compile(source).constant.ptx.count("ld.param") == 2
+
+
+def test_an_error_comes_back_from_a_build_with_options():
+    with pytest.raises(tc.CompileError, match='identifier "oops" is undefined'):
+        tc.compile("__global__ void wrong() { oops; }", ["--use_fast_math"])
