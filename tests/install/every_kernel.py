@@ -21,11 +21,14 @@ from tcutils.runtime.sources import Source
 
 # An instance of each template that no rung's check or benchmark uses.
 INSTANCES = {
+    "attention/split_mma.cu": "attention_split_mma<__half, 32, 64, 128>",
     "convolution_backward/own_channels.cu": "own_channels<float>",
     "gemm/traced.cu": "gemm_traced<13, 4096, 4096>",
     "gemm_8bit/describe_lines.cu": "describe_lines<8>",
     "nn/indexing.cu": "take<float>",
     "nn/integers.cu": "reduce_rows<nn::Sum, int, long long>",
+    "reduction/few_rows.cu": "reduce_few_rows<float, float, Plain<Sum>, 128, 16>",
+    "reduction/small_slabs.cu": "reduce_small_slabs<float, float, Plain<Sum>, 2>",
 }
 # The files of programs, with a main(), are for nvcc.
 FILES = [p for p in sorted(KERNELS.glob("*/*.cu")) if "int main(" not in p.read_text("utf-8")]

@@ -13,6 +13,7 @@ import nbformat
 import pytest
 from packaging.requirements import Requirement
 
+from tcutils.bench import registry, results
 from tcutils.paths import ROOT
 
 HERE = Path(__file__).parent
@@ -132,7 +133,10 @@ def test_a_full_install(source, wheel, tmp_path):
 
     assert "gave the right result" in tcutils("doctor")
     ladder = tcutils("ladder", "gemm")
-    assert "right on" in ladder and "Recorded on" in ladder and "STALE" not in ladder
+    assert "right on" in ladder and "Recorded on" in ladder
+    # Installing changes no kernel, so the records are as current there as they are here.
+    stale = [case for case in registry.select(["gemm"]) if results.recorded(case).stale]
+    assert ladder.count("(stale)") == len(stale)
     assert "accuracy" in tcutils("train").lower()
 
     tcutils("lab", "my work", "--copy-only")
