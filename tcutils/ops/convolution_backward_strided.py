@@ -9,7 +9,6 @@ from tcutils.ops.convolution_backward_problem import THREADS, Backward, Backward
 from tcutils.ops.convolution_gathered import (
     PER_CHUNK,
     STEP_CLOCKS,
-    STORED_PER_CLOCK,
     can_gather,
     filter_map,
     gathering_map,
@@ -20,7 +19,7 @@ from tcutils.ops.convolution_order import Order
 from tcutils.ops.gemm_hopper import HOPPER, persistent_with_staging
 from tcutils.ops.gemm_product import Shape
 from tcutils.ops.gemm_rung import Tiles, tile_count
-from tcutils.ops.gemm_waves import STEP
+from tcutils.ops.gemm_waves import STEP, STORED_PER_CLOCK
 from tcutils.ops.ladder import instance
 from tcutils.ops.operands import EVERY_CARD
 from tcutils.runtime.configuration import ceil_div

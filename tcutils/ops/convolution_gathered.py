@@ -14,7 +14,7 @@ from tcutils.ops.gemm_hopper import persistent_with_staging, result_map
 from tcutils.ops.gemm_product import Shape
 from tcutils.ops.gemm_rung import Tiles, tile_count
 from tcutils.ops.gemm_split import Split, summing
-from tcutils.ops.gemm_waves import STEP
+from tcutils.ops.gemm_waves import STEP, STORED_PER_CLOCK
 from tcutils.ops.ladder import instance
 from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div
@@ -37,7 +37,6 @@ STEP_CLOCKS = {
     (64, 128, 8): 380,
     (64, 64, 12): 320,
 }
-STORED_PER_CLOCK = 12  # values, by one SM
 _SUM_LAUNCH = 3000  # clocks
 _L2_BYTES_PER_CLOCK = 2000
 _INPUT_BYTES_PER_CLOCK = 1800  # fitted: a layer with a larger input takes longer for the same steps

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tcutils.ops.elementwise_order import densest_axis
-from tcutils.ops.matrices import CHUNK
+from tcutils.ops.matrices import CHUNK, LINE, SECTOR
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
 from tcutils.runtime.module import template_id
 from tcutils.runtime.values import Array, Struct
@@ -19,7 +19,6 @@ _TURNS = 4  # vectors for each thread, at most
 _FEWEST, _FEWEST_RAGGED = 2**16, 3 * 2**18
 _LEAST_FILL = 0.4  # of a matrix's tiles
 _FEWEST_TILES = 256  # or else they are made smaller
-_LINE, _SECTOR = 128, 32  # bytes
 _SHARED_BYTES = 48 * 1024
 _LONGEST = 2**30  # side, since a tile counts along each in an int
 
@@ -56,7 +55,7 @@ def tiling(out: Array, inputs: Sequence[Any], width: int) -> Tiling | None:
     axis = next((axis for axis in densest.values() if axis != out.ndim - 1), None)
     if axis is None or max(out.shape[axis], math.prod(out.shape[axis + 1 :])) > _LONGEST:
         return None
-    sector = max(_SECTOR // out.itemsize, width)
+    sector = max(SECTOR // out.itemsize, width)
     align = 1 if _common_factor(out, out.ndim - 1) % sector == 0 else sector
     if align > 1 and out.size < _FEWEST_RAGGED:
         return None
@@ -91,7 +90,7 @@ def _reach(cols: int, align: int, width: int) -> int:
 def _sides(height: int, reach: int, width: int, area: int) -> tuple[int, int]:
     """A tile's rows and columns. A column is a cache line, unless the array is low or narrow."""
     tallest = min(next_power_of_two(height), THREADS)
-    cols = min(area // min(_LINE * width // CHUNK, tallest), next_power_of_two(reach))
+    cols = min(area // min(LINE * width // CHUNK, tallest), next_power_of_two(reach))
     rows = min(area // cols, tallest)
     return rows, max(cols, THREADS * width // rows)
 
@@ -99,4 +98,4 @@ def _sides(height: int, reach: int, width: int, area: int) -> tuple[int, int]:
 def _common_factor(x: Array, axis: int) -> int:
     """What divides the start and the length of every line of `x` along `axis`, in elements."""
     steps = (x.strides[other] for other in range(x.ndim) if other != axis and x.shape[other] > 1)
-    return math.gcd(x.data.ptr, x.shape[axis] * x.itemsize, *steps, _LINE) // int(x.itemsize)
+    return math.gcd(x.data.ptr, x.shape[axis] * x.itemsize, *steps, LINE) // int(x.itemsize)

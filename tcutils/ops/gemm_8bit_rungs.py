@@ -20,7 +20,6 @@ TENSOR_CORES = Needs({int8: OLDEST_CAPABILITY, **dict.fromkeys(FP8, 89)})
 _CROWDED = 4  # skinny blocks for each SM: with more, they are made smaller so as to fit one wave
 _LEAST_STEPS = 8  # in a part of k: fewer would not repay the kernel that adds up the parts
 _LONG_STEPS = 16  # a tile with so many spends little of its time in starting and storing
-_BARRIER_BYTES = 1024  # a ring's, padded to the alignment of its tiles
 _SWAPPED_WORK = 512  # rows times steps: with less, "skinny" wins by starting sooner
 _SWAPPED_BYTES = 110 * 1024  # of stages: two blocks fit on an SM, if need be of different launches
 
@@ -192,7 +191,7 @@ def _swapped_tiles(rows: int, cols: int) -> Tiles:
 def _swapped_plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
     across, down, batch = tile_grid(shape, tiles["BM"], tiles["BN"])
     warps = tiles["BN"] // 16 + 1  # the consumers, and the producer
-    shared_bytes = tiles["kStages"] * stage_bytes(tiles) + _BARRIER_BYTES
+    shared_bytes = tiles["kStages"] * stage_bytes(tiles) + gemm_hopper.BARRIER_BYTES
     return Plan((across * tiles["kParts"], down, batch), (warps * WARP,), shared_bytes)
 
 

@@ -4,13 +4,12 @@ import math
 from typing import NamedTuple
 
 from tcutils.ops import gemm_waves as waves
+from tcutils.ops.gemm_hopper import BARRIER_BYTES, PANEL
 from tcutils.ops.gemm_product import Shape
 from tcutils.ops.gemm_rung import Tiles, stage_bytes, tile_grid
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import Device
 
-BARRIER_BYTES = 1024  # padded to the alignment of the tiles
-PANEL = 64  # values in a row of 128 bytes
 _MOST_STAGES = 16
 
 # All times are in clocks, fitted to an H100's and an H200's.

@@ -9,7 +9,15 @@ import numpy as np
 from tcutils.ops import gemm_fit as fit
 from tcutils.ops import gemm_ping_pong, matrices
 from tcutils.ops import gemm_waves as waves
-from tcutils.ops.gemm_hopper import HOPPER, RINGS, result_map, splits_sectors, tma_operand
+from tcutils.ops.gemm_hopper import (
+    BARRIER_BYTES,
+    HOPPER,
+    PANEL,
+    RINGS,
+    result_map,
+    splits_sectors,
+    tma_operand,
+)
 from tcutils.ops.gemm_product import Product, Shape, storing
 from tcutils.ops.gemm_rung import GemmRung, Layout, Tiles, tile_count
 from tcutils.ops.gemm_split import Split
@@ -58,7 +66,7 @@ class FittedRung(GemmRung):
         a_major, a = tma_operand(product.a, min(tiles["BM"], shape.m))
         b_major, b = tma_operand(product.b.swapaxes(1, 2), tiles["BN"] // tiles["kBlocks"])
         rest, residual = product, Struct(c=a, beta=np.float32(0))  # any map will do, if unused
-        if _adds_through_ring(product) and tiles["BN"] >= fit.PANEL:
+        if _adds_through_ring(product) and tiles["BN"] >= PANEL:
             rest, residual = _with_residual_apart(product)
         split = Split.of(shape.k, tiles["kParts"], waves.STEP)
         plan = self.plan(tiles, shape, device)
@@ -66,7 +74,7 @@ class FittedRung(GemmRung):
             result_type, result = stored.result()
             arguments = product.a.dtype, a_major, b_major, *tiles.values(), stages, result_type
             kernel = instance(self.source, f"gemm_{self.name}", *arguments)
-            kernel.dependent[plan.grid, plan.block, stages * stage_bytes + fit.BARRIER_BYTES](
+            kernel.dependent[plan.grid, plan.block, stages * stage_bytes + BARRIER_BYTES](
                 a, b, result, shape.k, result_map(stored.out), split.struct(), residual
             )
 
@@ -96,7 +104,7 @@ def _with_residual_apart(product: Product) -> tuple[Product, Struct]:
     """What is left for the epilogue, and the kernel's RingResidual."""
     finish, c = product.finish, product.finish.c
     assert c is not None
-    _, operand = tma_operand(c if c.strides[0] else c[:1], fit.PANEL)
+    _, operand = tma_operand(c if c.strides[0] else c[:1], PANEL)
     rest = replace(product, finish=replace(finish, c=None, beta=0.0))
     return rest, Struct(c=operand, beta=np.float32(finish.beta))
 

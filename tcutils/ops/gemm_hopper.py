@@ -18,10 +18,10 @@ from tcutils.runtime.dtypes import bfloat16
 from tcutils.runtime.values import Array, Struct, TensorMap
 from tcutils.sim.types import WARP
 
-_SECTOR = 32  # bytes
 _STREAMED = 2**23  # bytes of B, past which the few blocks that share it wait for memory
 _ROW_BYTES = 128  # of a swizzled tile
-_PANEL = 64  # values in such a row
+PANEL = 64  # values in such a row
+BARRIER_BYTES = 1024  # a ring's, padded to the alignment of its tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,13 +123,15 @@ def _multicast_pays(product: Product, tiles: Tiles, device: Device) -> bool:
 def splits_sectors(operand: Array) -> bool:
     """Whether a row of a tile can start in the middle of a sector, which makes its copy slow."""
     stored = _stored(operand)
-    return stored is not None and any(n % _SECTOR for n in (stored.data.ptr, stored.strides[1]))
+    return stored is not None and any(
+        n % matrices.SECTOR for n in (stored.data.ptr, stored.strides[1])
+    )
 
 
 def tma_operand(operand: Array, box_rows: int) -> tuple[str, Struct]:
     """The Major and the Operand (kernels/core/stage.cuh) of a (batch, m or n, k) array."""
     k_major, stored = matrices.either_way_round(operand)
-    box = (1, box_rows if k_major else _PANEL, _PANEL)
+    box = (1, box_rows if k_major else PANEL, PANEL)
     value = Struct(map=TensorMap(stored, box, swizzle=128), batches=np.int32(len(stored)))
     return "Major::K" if k_major else "Major::MN", value
 
@@ -144,8 +146,7 @@ def result_map(out: Array) -> TensorMap | npt.NDArray[np.void]:
 def _warpgroups(tiles: Tiles, shape: Shape, _: Device) -> Plan:
     """A warpgroup for each 64 rows, and one more as the producer if there is a ring of stages."""
     warpgroups = tiles["BM"] // 64 + ("kStages" in tiles)
-    barrier_bytes = 1024  # padded to the alignment of the tiles
-    shared_bytes = tiles.get("kStages", 1) * stage_bytes(tiles) + barrier_bytes
+    shared_bytes = tiles.get("kStages", 1) * stage_bytes(tiles) + BARRIER_BYTES
     return Plan(tile_grid(shape, tiles["BM"], tiles["BN"]), (warpgroups * 4 * WARP,), shared_bytes)
 
 

@@ -13,8 +13,8 @@ from tcutils.runtime.mirror import byte_bounds
 from tcutils.runtime.values import Array, Struct
 
 CHUNK = 16  # bytes: the widest load, and the alignment that TMA needs
-_LINE = 128  # bytes: a line of the cache
-_WIDE = 4 * _LINE  # a shorter row would grow too much by starting on a line
+LINE, SECTOR = 128, 32  # bytes: a line of the cache, and the least that memory moves
+_WIDE = 4 * LINE  # a shorter row would grow too much by starting on a line
 _REPACK_TILE, _REPACK_THREADS = 64, 256
 _MOST_CHUNKS = 2**30  # in one matrix, for repack_rows to count
 
@@ -86,7 +86,7 @@ def strided_matrix(array: Array) -> Struct:
 def aligned_workspace(shape: tuple[int, ...], dtype: DType) -> Array:
     """An array of at least `shape`, whose rows are whole chunks. Long ones start on lines."""
     row_bytes = ceil_div(shape[2] * dtype.itemsize, CHUNK) * CHUNK
-    pitch = ceil_div(row_bytes, _LINE) * _LINE if row_bytes >= _WIDE else row_bytes
+    pitch = ceil_div(row_bytes, LINE) * LINE if row_bytes >= _WIDE else row_bytes
     return empty((*shape[:2], pitch // dtype.itemsize), dtype)[:, :, : row_bytes // dtype.itemsize]
 
 

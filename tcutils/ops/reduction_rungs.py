@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tcutils.ops.ladder import CppType, Rung, instance
-from tcutils.ops.matrices import CHUNK
+from tcutils.ops.matrices import CHUNK, LINE, SECTOR
 from tcutils.ops.operands import EVERY_CARD
 from tcutils.runtime.arrays import empty, zeros
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
@@ -26,7 +26,6 @@ TREE_THREADS = 1024  # of rungs 1 to 3, whose atomics are fewest with the larges
 # depends on the card, so neither does the order of a sum.
 BLOCKS = 512
 UNSPLIT_TURNS = 4  # one block does this many turns of its loop sooner than several could meet
-LINE, SECTOR = 128, 32  # bytes
 TINY_BYTES, SHORT_BYTES = 256, 32_768  # the longest rows for a thread, and for a warp
 MOST_Z = 64  # CUDA's limit on a block
 STRIP_BYTES = 512  # the width of a block's strip of columns

@@ -21,7 +21,6 @@ from tcutils.runtime.values import Array
 MAX_SIDE = 2**31 - 2**12  # kernels count rows and columns in an int, and tiles overhang
 _SMALL = 512  # elements: a smaller matrix spans so few sectors that L1 does the turning
 _SIDE, _TALL = 64, 256
-_SECTOR = 32  # bytes
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class TransposeRung(Rung):
             return self.tile if x.itemsize == 4 else Tile(2 * self.tile.rows, 2 * self.tile.cols)
         if not self.any_tile:
             return self.tile
-        if rows * x.itemsize % _SECTOR and rows >= 2 * _TALL and cols >= _SIDE:
+        if rows * x.itemsize % matrices.SECTOR and rows >= 2 * _TALL and cols >= _SIDE:
             # Where two tiles meet, each writes part of a sector. Tall ones meet less often.
             return Tile(_TALL, 128 // x.itemsize, 512)
         # A short side gets the least power of two that covers it, and the other makes up the area.
