@@ -26,8 +26,9 @@ from tcutils.ops.convolution_order import Order, images
 from tcutils.ops.elementwise_operator import fill
 from tcutils.ops.gemm_arguments import result_dtype
 from tcutils.ops.ladder import Operator, name_of
+from tcutils.ops.reduction_job import Job, Reducer
 from tcutils.ops.reduction_rungs import RUNGS as REDUCTION_RUNGS
-from tcutils.ops.reduction_rungs import Job, Reducer, ReductionRung
+from tcutils.ops.reduction_rungs import ReductionRung
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, to_numpy
 from tcutils.runtime.dtypes import DType

@@ -13,7 +13,7 @@ from tcutils.ops import reduction_rungs, rows
 from tcutils.ops.ladder import CppType, Needs, Rung, instance
 from tcutils.ops.matrices import CHUNK
 from tcutils.ops.operands import EVERY_CARD, FLOATS
-from tcutils.ops.reduction_rungs import Job, Reducer
+from tcutils.ops.reduction_job import Job, Reducer
 from tcutils.paths import KERNELS
 from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div, next_power_of_two

@@ -12,6 +12,7 @@ from tcutils.ops.elementwise_functor import Functor
 from tcutils.ops.ladder import CppType, Rung, instance
 from tcutils.ops.matrices import CHUNK
 from tcutils.ops.quantisation_format import Quantized
+from tcutils.ops.reduction_job import Job, Reducer
 from tcutils.paths import KERNELS
 from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
@@ -72,9 +73,9 @@ def _ranges(rung: QuantizeRung, x: Array, q: Quantized) -> Array:
             sizes = sizes[::-1]
         else:
             x = x.swapaxes(0, q.axis)
-    reducer = reduction_rungs.Reducer(CppType("FindRange", (KERNELS / rung.source,)), 2)
+    reducer = Reducer(CppType("FindRange", (KERNELS / rung.source,)), 2)
     reduction = reduction_rungs.RUNGS[-1]
-    job = reduction_rungs.Job(reducer, operands.contiguous(x), *sizes, 1, ranges)
+    job = Job(reducer, operands.contiguous(x), *sizes, 1, ranges)
     reduction.launch(reduction, job)
     return ranges
 

@@ -13,7 +13,9 @@ import numpy.typing as npt
 from tcutils.ops import operands
 from tcutils.ops.checking import Expected, check, poisoned
 from tcutils.ops.ladder import Operator, name_of
-from tcutils.ops.reduction_rungs import RUNGS, Job, Reducer, ReductionRung, pitch_of
+from tcutils.ops.reduction_job import Job, Reducer
+from tcutils.ops.reduction_rows import pitch_of
+from tcutils.ops.reduction_rungs import RUNGS, ReductionRung
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
 from tcutils.runtime.dtypes import DType

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tcutils as tc
 from tcutils import ops
-from tcutils.ops import Mismatch, check, poisoned, reduction_rungs
+from tcutils.ops import Mismatch, check, poisoned, reduction_columns
 from tcutils.runtime.devices import VIRTUAL_H100, Device
 from tcutils.runtime.planning import plan
 
@@ -213,7 +213,7 @@ class TestRaggedRows:
         ],
     )
     def test_columns(self, shape, start, kernel, monkeypatch):
-        monkeypatch.setattr(reduction_rungs, "MANY_RESULTS", 1)
+        monkeypatch.setattr(reduction_columns, "MANY_RESULTS", 1)
         values = np.random.default_rng(0).integers(-9, 10, start + math.prod(shape))
         x = tc.asarray(values, np.float16)[start:].reshape(shape)
         with plan(VIRTUAL_H100) as launches:

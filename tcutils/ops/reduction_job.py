@@ -1,0 +1,64 @@
+"""What a reduction is asked to do, and the sizes that the plans of its kernels share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tcutils.ops.ladder import CppType, instance
+from tcutils.ops.matrices import CHUNK
+from tcutils.runtime.arrays import empty, zeros
+from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.kernel import Kernel
+from tcutils.runtime.values import Array
+
+THREADS = 256
+LOADS, LONG_LOADS = 4, 8  # that a thread has in flight; more where there is plenty to read
+TILE_BYTES = THREADS * LOADS * CHUNK  # that a block copies to shared memory
+# Work is split until there are about this many blocks, which is enough for any card. No plan
+# depends on the card, so neither does the order of a sum.
+BLOCKS = 512
+UNSPLIT_TURNS = 4  # one block does this many turns of its loop sooner than several could meet
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """A struct of kernels/reduction/reducers.cuh."""
+
+    cpp: str | CppType
+    state_words: int  # of four bytes
+
+
+@dataclass(frozen=True)
+class Job:
+    """Reduce the middle axis of `x`, as (outer, n, inner), into `out`.
+
+    Both are contiguous, unless `x` has a `pitch`.
+    """
+
+    reducer: Reducer
+    x: Array
+    outer: int
+    n: int
+    inner: int
+    divisor: float
+    out: Array
+    pitch: int | None = None  # from `reduction_rows.pitch_of`
+
+    def kernel(self, source: str, name: str, *sizes: int) -> Kernel:
+        return instance(source, name, self.x.dtype, self.out.dtype, self.reducer.cpp, *sizes)
+
+    def meeting_place(self, parts: int, groups: int) -> tuple[Any, Any]:
+        """Room for the partial results, and a ticket counter for each group of `parts` blocks."""
+        if parts == 1:
+            return None, None
+        return empty(parts * self.out.size * self.reducer.state_words), zeros(groups, np.uint32)
+
+
+def parts_for(groups: int, turns: int) -> int:
+    """How many blocks should share the `turns` of each of `groups` independent pieces of work."""
+    if turns <= UNSPLIT_TURNS or groups >= BLOCKS:
+        return 1
+    return ceil_div(turns, ceil_div(turns, BLOCKS // groups))
