@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 from tcutils.runtime import backend, configuration
@@ -18,7 +18,12 @@ from tcutils.runtime.signature import Parameter
 
 _FIRST_WITH_DEPENDENT_LAUNCH = 90
 _MOST_CONFIGURATIONS = 64  # that one kernel keeps ready
-_DEFAULTS = {2: (0, None), 3: (None,), 4: ()}  # what completes so many settings
+
+
+@dataclass(frozen=True, slots=True)
+class _Configured:
+    launcher: Launcher
+    on_current_stream: Callable[..., None]
 
 
 class _Checker:
@@ -37,39 +42,39 @@ class _Checker:
             )
         self._converters = [converter(p, target.array_type) for p in entry.parameters]
         self._cooperative = cooperative
-        self._configured: dict[Hashable, Launcher] = {}
+        self.configured: dict[Hashable, _Configured] = {}
 
-    def _configure(self, key: Hashable, *settings: Any) -> Launcher:
-        grid, block, shared_bytes = settings
+    def configure(self, key: Hashable, grid: Any, block: Any, shared_bytes: Any = 0) -> _Configured:
         entry, target, cooperative = self.entry, self.target, self._cooperative
         checked = configuration.check(entry, target.device, grid, block, shared_bytes, cooperative)
-        if len(self._configured) >= _MOST_CONFIGURATIONS:
-            self._configured.clear()
+        if len(self.configured) >= _MOST_CONFIGURATIONS:
+            self.configured.clear()
         launcher = target.launcher(Launch(entry, *checked, cooperative, self._dependent))
-        self._configured[key] = launcher
-        return launcher
+        self.configured[key] = found = _Configured(launcher, self.checking(launcher, None))
+        return found
 
-    def launch(self, settings: tuple[Any, ...], *values: Any) -> None:
-        entry = self.entry
-        grid, block, shared_bytes, stream = settings + _DEFAULTS[len(settings)]
-        key: Hashable = grid, block, shared_bytes
-        if not type(grid) is type(block) is type(shared_bytes) is int:
-            key = repr(key)  # 4.0 == 4, but only one of them is a valid size
-        launcher = self._configured.get(key) or self._configure(key, grid, block, shared_bytes)
+    def checking(self, launcher: Launcher, stream: Any) -> Callable[..., None]:
+        """A function that checks and converts its arguments, and launches with them."""
+        entry, converters, count = self.entry, self._converters, len(self._converters)
         if stream is not None and not hasattr(stream, "wait_event"):
             raise LaunchError(f"{entry.name}: the stream must be a tc.Stream, not {stream!r}.")
-        if len(values) != len(self._converters):
-            raise LaunchError(
-                f"{_signature(entry)} takes {len(entry.parameters)} arguments, but got "
-                f"{len(values)}. Pass one for each parameter, in that order."
-            )
-        arguments: list[Any] = []
-        try:
-            arguments += map(operator.call, self._converters, values)
-        except BadArgument as problem:
-            parameter = entry.parameters[len(arguments)]
-            raise LaunchError(f"{entry.name}: {_title(parameter)} {problem}") from None
-        launcher(arguments, stream)
+
+        def launch(*values: Any) -> None:
+            if len(values) != count:
+                raise LaunchError(
+                    f"{_signature(entry)} takes {count} arguments, but got {len(values)}. "
+                    "Pass one for each parameter, in that order."
+                )
+            arguments: list[Any] = []
+            try:
+                for value in values:
+                    arguments.append(converters[len(arguments)](value))
+            except BadArgument as problem:
+                parameter = entry.parameters[len(arguments)]
+                raise LaunchError(f"{entry.name}: {_title(parameter)} {problem}") from None
+            launcher(arguments, stream)
+
+        return launch
 
 
 class Kernel:
@@ -89,14 +94,20 @@ class Kernel:
 
     def __getitem__(self, settings: Any) -> Callable[..., None]:
         """Configure a launch: [grid, block, shared_bytes, stream], the last two optional."""
-        if type(settings) is not tuple or len(settings) not in _DEFAULTS:
+        if type(settings) is not tuple or not 2 <= (count := len(settings)) <= 4:
             raise LaunchError(self._usage())
         target = backend.current()
         checker = self._checker
         if checker is None or checker.target is not target:
             entry = self._build(target.device.arch)
             checker = self._checker = _Checker(entry, target, self._cooperative, self._dependent)
-        return functools.partial(checker.launch, settings)
+        sizes = settings if count < 4 else settings[:3]
+        plain = type(sizes[0]) is type(sizes[1]) is type(sizes[-1]) is int
+        key = sizes if plain else repr(sizes)  # 4.0 == 4, but only one of them is a valid size
+        found = checker.configured.get(key) or checker.configure(key, *sizes)
+        if count < 4:
+            return found.on_current_stream
+        return checker.checking(found.launcher, settings[3])
 
     def __call__(self, *_: Any) -> None:
         raise LaunchError(self._usage())
