@@ -15,8 +15,7 @@ from tcutils.ops.convolution_order import Order
 from tcutils.ops.elementwise_call import empty_like
 from tcutils.ops.elementwise_functor import IDENTITY, Functor
 from tcutils.ops.elementwise_rungs import FASTEST, launch
-from tcutils.ops.matrices import overlap
-from tcutils.ops.operands import contiguous, copy, same_view, writing
+from tcutils.ops.operands import clashes, contiguous, copy, writing
 from tcutils.paths import KERNELS
 from tcutils.runtime.arrays import empty, mapped, pinned, to_numpy, zeros
 from tcutils.runtime.configuration import ceil_div
@@ -47,9 +46,7 @@ def _elementwise(functor: Functor, operands: Iterable[Any], scalars: DType, out:
 
 
 def _apart(x: Array, out: Array) -> Array:
-    """An input may be the output itself, but not another view of its memory."""
-    clash = overlap(x, out) and not same_view(x, out)
-    return copy(x, empty(x.shape, x.dtype)) if clash else x
+    return copy(x, empty(x.shape, x.dtype)) if clashes(x, out) else x
 
 
 @functools.cache

@@ -14,8 +14,7 @@ from tcutils.ops.elementwise_functor import Functor, is_number
 from tcutils.ops.elementwise_order import memory_order
 from tcutils.ops.elementwise_rungs import FASTEST, RUNGS, ElementwiseRung, launch
 from tcutils.ops.ladder import Operator, name_of
-from tcutils.ops.matrices import overlap
-from tcutils.ops.operands import copy, floats, output, repeats_elements, same_view
+from tcutils.ops.operands import clashes, copy, floats, output, repeats_elements
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import asarray, empty, to_numpy
 from tcutils.runtime.dtypes import DType, cpp_name
@@ -42,7 +41,7 @@ class ElementwiseLadder(Operator[ElementwiseRung]):
         arrays = [x for x in inputs if not isinstance(x, np.generic)]
         if out.size:
             # In place is safe, since each element is read by the thread that then writes it.
-            clash = any(overlap(x, out) and not same_view(x, out) for x in arrays)
+            clash = any(clashes(x, out) for x in arrays)
             target = empty_like(out, out.shape, out.dtype) if clash else out
             launch(chosen, self.functor, members, target, inputs)
             if clash:

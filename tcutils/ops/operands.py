@@ -67,6 +67,11 @@ def same_view(x: Array, y: Array) -> bool:
     return x.data.ptr == y.data.ptr and Layout.of(x) == Layout.of(y)
 
 
+def clashes(x: Array, out: Array) -> bool:
+    """Whether `x` is another view of the memory of `out`, and so unsafe to read in place."""
+    return overlap(x, out) and not same_view(x, out)
+
+
 @remembered
 def copy(source: Array, target: Array) -> Array:
     """Between arrays of one shape and dtype, with any strides, that do not overlap."""
@@ -87,8 +92,8 @@ def writing(out: Array, *inputs: Array | None, in_place: bool = False) -> Iterat
 
     With `in_place`, the kernel is known to be right when an input is the very same as its output.
     """
-    apart = (x for x in inputs if x is not None and not (in_place and same_view(x, out)))
-    if out.flags.c_contiguous and not any(overlap(x, out) for x in apart):
+    unsafe = clashes if in_place else overlap
+    if out.flags.c_contiguous and not any(unsafe(x, out) for x in inputs if x is not None):
         yield out
     else:
         yield (workspace := empty(out.shape, out.dtype))
