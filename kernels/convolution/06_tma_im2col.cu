@@ -1,11 +1,10 @@
 // Rung 06: GEMM's pipeline for Hopper, with a new producer. Rows are output pixels and columns are
 // filters. TMA's im2col mode gathers each tile of A, padding included, so no thread works out an
 // address, and the consumers cannot tell that this is not a matrix product.
-#include "core/dependent_launch.cuh"
 #include "core/im2col.cuh"
-#include "core/pipeline.cuh"
 #include "core/split.cuh"
 #include "core/staged_store.cuh"
+#include "pipeline_start.cuh"
 #include "tap_walk.cuh"
 
 // `w` is (filter, tap, channel). The tile takes `steps` steps of k, from step `first` on.
@@ -43,10 +42,7 @@ __global__ void __launch_bounds__(kConsumers<BM> + kWarpgroupSize, 1)
   auto& [ring, staging] = dynamic_shared<Shared>();
   const ClusterSchedule<BM, BN, 1, 1> tiles(y.batches, y.rows, y.cols);
   unsigned step = 0;
-  let_next_kernel_start();
-  if (threadIdx.x == kConsumers<BM>) tma_prefetch(x), tma_prefetch(w);
-  ring.init(kConsumers<BM> / kWarpSize);
-  wait_for_previous_kernel();
+  start_pipeline<BM>(ring, x, w);
 
   if (threadIdx.x >= kConsumers<BM>) {  // the producer
     if constexpr (kMoveRegisters<BM, BN>) shrink_registers<kProducerRegisters>();

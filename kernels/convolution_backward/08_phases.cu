@@ -1,10 +1,9 @@
 // Rung 8: the input's gradient of a strided layer, in one launch of Hopper's pipeline. A cell is
 // one pixel of each phase. A block takes a tile of cells through the phases in turn, so it finds dy
 // in L2, and stores each phase straight into its pixels. wgmma reads w as it lies, unflipped.
-#include "core/dependent_launch.cuh"
+#include "convolution/pipeline_start.cuh"
 #include "core/im2col.cuh"
 #include "core/mma.cuh"
-#include "core/pipeline.cuh"
 #include "pixels.cuh"
 
 // The taps that pass over one phase of an axis. They are a stride apart, and each finds its value
@@ -70,10 +69,7 @@ __global__ void __launch_bounds__(kConsumers<BM> + kWarpgroupSize, 1)
   const ClusterSchedule<BM, BN, 1, 1> tiles(1, cells.count, g.channels);
   constexpr int kPhases = Rows::kStride * Cols::kStride;
   unsigned step = 0;
-  let_next_kernel_start();
-  if (threadIdx.x == kConsumers<BM>) tma_prefetch(dy), tma_prefetch(w);
-  shared.ring.init(kConsumers<BM> / kWarpSize);
-  wait_for_previous_kernel();
+  start_pipeline<BM>(shared.ring, dy, w);
 
   if (threadIdx.x >= kConsumers<BM>) {  // the producer
     if constexpr (kMoveRegisters<BM, BN>) shrink_registers<kProducerRegisters>();
