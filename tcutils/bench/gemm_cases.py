@@ -55,8 +55,21 @@ def comparison(
     )
 
 
+_LADDER = (
+    "wmma",
+    "mma",
+    "cp_async",
+    "wgmma",
+    "warp_specialized",
+    "persistent",
+    "tma_store",
+    "clusters",
+    "deferred_store",
+    "early_start",
+)
+
 CASES = (
-    comparison(bfloat16, 4096, 4096, 4096, gemm.rungs[7:17]),
+    comparison(bfloat16, 4096, 4096, 4096, _LADDER),
     comparison(bfloat16, 8192, 8192, 8192),
     comparison(bfloat16, 1024, 1024, 1024),
     comparison(bfloat16, 2048, 2048, 2048),

@@ -8,6 +8,15 @@ from tcutils.bench.gemm_cases import comparison
 from tcutils.ops import gemm
 from tcutils.ops.gemm_product import float32
 
+_LADDER = (
+    "naive",
+    "coalesced",
+    "tiled",
+    "register_tiles",
+    "vector_loads",
+    "warp_tiles",
+    "double_buffer",
+)
 _TILE_SWEEP = {
     f"block {side}×{side}, thread {tm}×{tn}": gemm.ladder["double_buffer"].with_tiles(
         BM=side, BN=side, TM=tm, TN=tn
@@ -36,7 +45,7 @@ def _by_weights(m: int, n: int, k: int) -> Comparison:
 
 
 CASES = (
-    comparison(float32, 4096, 4096, 4096, gemm.rungs[:7]),
+    comparison(float32, 4096, 4096, 4096, _LADDER),
     comparison(float32, 4096, 4096, 4096, _TILE_SWEEP, topic="tiles"),
     comparison(float32, 4096, 4096, 4096, topic="auto"),
     *(comparison(float32, size, size, size, _BOTH) for size in (512, 1024, 2048, 4095)),
