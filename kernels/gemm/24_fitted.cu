@@ -76,7 +76,7 @@ __global__ void __cluster_dims__(1, kBlocks, kParts)
     } else if (!pair.gather(reinterpret_cast<float (&)[kSlabs * BN / 2]>(sums), warp)) {
       return;
     }
-    C.select(tile.batch);
+    C.select(blockIdx.z / kParts);  // as in rung 18, further parts of k have a matrix each
 #pragma unroll
     for (int s = 0; s < kSlabs; ++s)
       if (is_stored(s)) stores[warp][s].store(C, C_map, row_of(s), tile.col, sums[s]);

@@ -43,5 +43,8 @@ CASES = (
     _named("float32-1x4096x4096", gemm_cases.comparison(float32, 1, 4096, 4096)),
     _auto(16, 14336, 4095),
     _auto(4095, 4095, 4095),
+    _named("float32-4095x4095x63", gemm_cases.comparison(float32, 4095, 4095, 63)),
     _auto(64, 4096, 4096),
+    _auto(256, 256, 32768),
+    _auto(1024, 1024, 8192),
 )

@@ -11,6 +11,7 @@ from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import Device
 
 _MOST_STAGES = 16
+_SHORTEST_STRETCH = 512  # of k
 
 # All times are in clocks, fitted to an H100's and an H200's.
 _L2_ROW = 0.0225  # for L2 to send out a row of 128 bytes
@@ -69,6 +70,21 @@ def clocks(tiles: Tiles, problem: Problem, device: Device) -> float:
     ending += _NARROW_STORE * (tiles["BN"] % PANEL > 0) + _SHARING * (tiles["kBlocks"] - 1)
     ending += (_HALVING + area / _SENT_PER_CLOCK) * (tiles["kParts"] - 1)
     return waves.overlapped(multiplying, bytes_moved) + count * ending + (count - 1) * _NEXT_WAVE
+
+
+def stretch_counts(tiles: Tiles, shape: Shape, device: Device) -> set[int]:
+    """k whole, or cut to fill the wave. A pair that halves k does not cut it further."""
+    room = device.sm_count // math.prod(grid(tiles, shape)) if tiles["kParts"] == 1 else 1
+    return {1, max(min(room, shape.k // _SHORTEST_STRETCH), 1)}
+
+
+def split_clocks(tiles: Tiles, stretches: int, problem: Problem, device: Device) -> float:
+    """Stretches of k are a batch of shorter products, whose sums a second kernel adds up."""
+    if stretches == 1:
+        return clocks(tiles, problem, device)
+    batch, m, n, k = problem.shape
+    each = problem._replace(shape=Shape(batch * stretches, m, n, ceil_div(k, stretches)), ending=0)
+    return clocks(tiles, each, device) + waves.adding_clocks(stretches, problem.shape)
 
 
 def _step_clocks(tiles: Tiles, problem: Problem, device: Device) -> float:

@@ -20,7 +20,7 @@ from tcutils.ops.gemm_hopper import (
 )
 from tcutils.ops.gemm_product import Product, Shape, storing
 from tcutils.ops.gemm_rung import GemmRung, Layout, Tiles, tile_count
-from tcutils.ops.gemm_split import Split
+from tcutils.ops.gemm_split import Split, splitting
 from tcutils.ops.ladder import Plan, instance
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import Device
@@ -47,12 +47,14 @@ class FittedRung(GemmRung):
         small_rival = rival is not RINGS[0] and parts <= 2
         if small_rival and tile_count(rival, shape) * parts <= device.sm_count:
             return True  # this rung has that tile too, and a faster loop for it
-        problem = _problem(product)
-        tiles = _best(self, problem, device)
+        clocks, tiles, stretches = _best(self, _problem(product), device)
+        if stretches > 1:
+            return True  # rung 18 would split k too, but with fewer tiles and no pairs
         count = fit.wave_count(tiles, shape, device)
-        margin = _SMALL_TILES_WAIT if small_rival and count == 1 else _MUST_GAIN
-        limit = margin * _persistent_clocks(product, device)
-        return count <= _MOST_WAVES and fit.clocks(tiles, problem, device) < limit
+        # The largest tile, either way round, is one that rung 17 fills a wave with as well.
+        fits_better = parts <= 2 and {tiles["BM"], tiles["BN"]} != {128, 256}
+        margin = _SMALL_TILES_WAIT if fits_better and count == 1 else _MUST_GAIN
+        return count <= _MOST_WAVES and clocks < margin * _persistent_clocks(product, device)
 
     def refusal(self, product: Product) -> str | None:
         if product.shape.k <= waves.STEP and all(tiles["kParts"] > 1 for tiles in self.tilings):
@@ -61,16 +63,16 @@ class FittedRung(GemmRung):
 
     def launch(self, product: Product, device: Device) -> None:
         shape, problem = product.shape, _problem(product)
-        tiles = _best(self, problem, device)
+        _, tiles, stretches = _best(self, problem, device)
         stages, stage_bytes = fit.ring(tiles, problem.b_k_major, device)
         a_major, a = tma_operand(product.a, min(tiles["BM"], shape.m))
         b_major, b = tma_operand(product.b.swapaxes(1, 2), tiles["BN"] // tiles["kBlocks"])
         rest, residual = product, Struct(c=a, beta=np.float32(0))  # any map will do, if unused
-        if _adds_through_ring(product) and tiles["BN"] >= PANEL:
+        if _adds_through_ring(product) and tiles["BN"] >= PANEL and stretches == 1:
             rest, residual = _with_residual_apart(product)
-        split = Split.of(shape.k, tiles["kParts"], waves.STEP)
-        plan = self.plan(tiles, shape, device)
-        with storing(rest) as stored:
+        split = Split.of(shape.k, stretches * tiles["kParts"], waves.STEP)
+        with splitting(rest, split) if stretches > 1 else storing(rest) as stored:
+            plan = self.plan(tiles, stored.shape, device)
             result_type, result = stored.result()
             arguments = product.a.dtype, a_major, b_major, *tiles.values(), stages, result_type
             kernel = instance(self.source, f"gemm_{self.name}", *arguments)
@@ -80,9 +82,14 @@ class FittedRung(GemmRung):
 
 
 @functools.lru_cache(maxsize=256)
-def _best(rung: FittedRung, problem: fit.Problem, device: Device) -> Tiles:
+def _best(rung: FittedRung, problem: fit.Problem, device: Device) -> waves.Choice:
     allowed = [tiles for tiles in rung.tilings if fit.allows(tiles, problem)] or rung.tilings
-    return min(allowed, key=lambda tiles: fit.clocks(tiles, problem, device))
+    choices = (
+        waves.Choice(fit.split_clocks(tiles, stretches, problem, device), tiles, stretches)
+        for tiles in allowed
+        for stretches in fit.stretch_counts(tiles, problem.shape, device)
+    )
+    return min(choices, key=lambda choice: choice.clocks)
 
 
 def _problem(product: Product) -> fit.Problem:

@@ -22,6 +22,7 @@ _STEP_CLOCKS = {
 }
 _LAUNCH = 3500  # from the end of one kernel's work to the start of the next one's
 _SUM_LAUNCH = 2500
+_NEXT_TILE = 600  # from one tile to the next, which shows when k is short
 STORED_PER_CLOCK = 12  # values, by one SM
 _MEMORY_BYTES_PER_CLOCK = 1600
 _L2_BYTES_PER_CLOCK = 2000
@@ -45,9 +46,15 @@ def clocks(tiles: Tiles, parts: int, shape: Shape, sms: int) -> float:
     batch, m, n, k = shape
     multiplying = multiplying_clocks(tiles, parts, shape, sms)
     storing = tiles["BM"] * tiles["BN"] / STORED_PER_CLOCK  # the last tile, which nothing hides
-    if parts > 1:  # the partial sums are 4 bytes each, and are written and then read
-        storing += _SUM_LAUNCH + 8 * parts * batch * m * n / _L2_BYTES_PER_CLOCK
-    return overlapped(multiplying, 2 * batch * (m * k + n * k + m * n)) + storing
+    changing = _NEXT_TILE * ((tile_count(tiles, shape) * parts - 1) // sms)
+    streaming = overlapped(multiplying, 2 * batch * (m * k + n * k + m * n))
+    return streaming + changing + storing + adding_clocks(parts, shape)
+
+
+def adding_clocks(parts: int, shape: Shape) -> float:
+    """Partial sums are 4 bytes each, and are written and then read."""
+    moved = 8 * parts * shape.batch * shape.m * shape.n
+    return _SUM_LAUNCH + moved / _L2_BYTES_PER_CLOCK if parts > 1 else 0
 
 
 def overlapped(multiplying: float, bytes_moved: int) -> float:

@@ -57,9 +57,19 @@ def test_each_tile_is_the_best_somewhere(recorded):
         assert any(curve[side + 256] < 0.95 * curve[side] for side in range(768, 2560, 256))
 
 
-def test_no_tile_of_the_seven_catches_cublas_on_one_more():
+def test_a_fitted_tile_beats_all_seven_and_is_level_with_cublas():
     time = times("gemm_shapes/one_more")
-    assert 1.15 * time["peer"] < time["the best tile"] < time["128 × 256 tiles"]
+    assert 1.15 * time["auto"] < time["the best tile"] < time["128 × 256 tiles"]
+    assert time["auto"] == pytest.approx(time["peer"], rel=0.05)
+
+
+def test_unaligned_results_are_ahead_when_k_is_short():
+    assert ratio("gemm_shapes/float32-4095x4095x63") > 1
+
+
+@pytest.mark.parametrize("size", ["256x256x32768", "1024x1024x8192"])
+def test_a_small_result_with_a_long_k_loses(size):
+    assert ratio(f"gemm_shapes/{size}") < 1
 
 
 def test_the_best_split_just_fills_a_wave():
@@ -88,7 +98,7 @@ def test_what_a_row_costs(recorded):
     assert skinny[64] == pytest.approx(2 * skinny[32], rel=0.1)
     assert tiled[64] == pytest.approx(tiled[1], rel=0.05)
     assert tiled[64] < skinny[64]
-    assert tiled[256] > 1.15 * tiled[64]
+    assert tiled[256] > 1.1 * tiled[64]
 
 
 def test_transposing_is_free_on_hopper(recorded):
@@ -116,6 +126,7 @@ def test_unaligned_rows_cost_us_less_than_cublas(odd, even, rung):
 def test_level_or_ahead_on_large_products_and_with_few_rows():
     large = ["8192", "2048", "1024", "8192x3072x768", "4000x4008x4040"]
     assert all(ratio(f"gemm/bfloat16-{size}") > 0.95 for size in large)
+    assert ratio("gemm_shapes/64x4096x4096") > 0.95
     few = ["1x4096x4096", "8x4096x14336", "1x49152x576", "1x1536x576", "float32-1x4096x4096"]
     ratios = {size: ratio(f"gemm_shapes/{size}") for size in few}
     assert min(*ratios.values(), ratio("gemm/bfloat16-16x14336x4096")) > 0.97

@@ -64,6 +64,14 @@ def test_a_short_a_is_not_padded_by_tma_and_a_residual_comes_by_it():
     assert run.counts.bulk_load_bytes <= a.nbytes + w.nbytes + 64 * 128 * 2
 
 
+def test_stretches_of_k_are_added_up_before_the_residual():
+    a, w, c = random(2, 70, 1096), random(72, 1096), random(2, 70, 72)
+    with tc.simulate() as run:
+        result = gemm(a, w.T, c, beta=2, rung=RUNG.with_tiles(BM=64, BN=80, kBlocks=2))
+    assert len(run.launches) == 2
+    check(result, gemm.reference(a, w.T, c, beta=2))
+
+
 def test_one_step_cannot_be_halved():
     with on_hopper(), pytest.raises(tc.Unsupported, match="too short to halve"):
         gemm(random(8, 64), random(64, 8), rung=RUNG.with_tiles(kParts=2))

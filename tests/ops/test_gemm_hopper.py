@@ -84,7 +84,7 @@ def test_a_split_applies_the_epilogue_once_and_repeats_exactly(parts, n):
 
 
 def test_auto_splits_a_long_sum_among_most_sms():
-    product, total = planned(256, 256, 16384)
+    product, total = planned(256, 255, 16384)
     assert names([product, total]) == ["gemm_split_k", "sum_parts"]
     assert product.grid[0] > VIRTUAL_H100.sm_count * 0.9
 
@@ -102,6 +102,12 @@ def test_auto_splits_a_long_sum_among_most_sms():
 def test_rung_17_uses_clusters_only_where_they_pay(shape, cluster):
     (launch,) = planned(*shape, rung=TOP)
     assert launch.entry.resources.cluster[0] == cluster
+
+
+def test_a_short_k_does_not_get_the_smallest_tile():
+    with plan(VIRTUAL_H100) as launches:
+        gemm(*(tc.empty((256, 128, 128), tc.bfloat16) for _ in range(2)))
+    assert launches[0].block[0] == 3 * 128  # two consumers, and so 128 rows
 
 
 def test_a_nearly_empty_last_wave_is_cut_off():
