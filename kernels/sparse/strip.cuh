@@ -19,6 +19,24 @@ struct alignas(kWidth * sizeof(float)) Strip {
     return reinterpret_cast<const Strip&>((matrix + column)[size_t(row) * n]);
   }
 
+  // These two give way in the caches.
+  __device__ Strip load_streaming() const {
+    static_assert(kWidth <= 2, "only the narrow strips of a whole warp stream");
+    if constexpr (kWidth == 1) {
+      return {__ldcs(values)};
+    } else {
+      const float2 pair = __ldcs(reinterpret_cast<const float2*>(values));
+      return {pair.x, pair.y};
+    }
+  }
+  __device__ void store_streaming(Strip from) {
+    if constexpr (kWidth == 1) {
+      __stcs(values, from.values[0]);
+    } else {
+      __stcs(reinterpret_cast<float2*>(values), {from.values[0], from.values[1]});
+    }
+  }
+
   __device__ void add(float scale, Strip other) {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) values[i] += scale * other.values[i];

@@ -14,6 +14,7 @@ from tcutils.bench.timing import time_in_turn, timing_stream
 from tcutils.ops import Expected, check, operands
 from tcutils.ops.sparse_matrix import Csr
 from tcutils.ops.sparse_operator import SparseProduct, spmm, spmv
+from tcutils.ops.sparse_pieces import Pieces
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty, to_numpy
 from tcutils.runtime.configuration import ceil_div
@@ -49,6 +50,9 @@ class SparseComparison:
         with plan(card) as launches:
             a, x, y = self.sample.build(), empty(self.shape), empty(self.shape)
             a.longest_row = int(self.sample.lengths.max())  # which a dry run does not find
+            if "swept" in self.rungs:
+                a.pieces = Pieces(a)
+                a.pieces.long_rows = empty((1, 3), np.int32)  # nor these
             del launches[:]
             for rung in self.rungs:
                 self.op(a, x, rung=rung, out=y)
@@ -126,10 +130,10 @@ def checker(a: Csr, x: Array) -> Callable[[Array], None]:
 LAPLACIAN, POWER_LAW = laplacian(2048), power_law(2**21)
 
 CASES = (
-    SparseComparison("sparse/spmv-laplacian", LAPLACIAN, rungs=spmv.rungs),
+    SparseComparison("sparse/spmv-laplacian", LAPLACIAN, rungs=spmv.rungs[:6]),
     SparseComparison("sparse/spmv-power-law", POWER_LAW, rungs=spmv.rungs),
     SparseComparison("sparse/spmm-laplacian", LAPLACIAN, (64,), spmm.rungs[:3]),
-    SparseComparison("sparse/spmm-power-law", POWER_LAW, (64,), spmm.rungs[:3]),
+    SparseComparison("sparse/spmm-power-law", POWER_LAW, (64,), (*spmm.rungs[:3], "swept")),
     SparseComparison("sparse/spmv-long-rows", even(2**15, 500)),
-    SparseComparison("sparse/spmm-pruned", even(4096, 400), (64,), spmm.rungs[1:]),
+    SparseComparison("sparse/spmm-pruned", even(4096, 400), (64,), spmm.rungs[1:4]),
 )

@@ -8,6 +8,8 @@ import numpy as np
 
 from tcutils.ops import operands
 from tcutils.ops.ladder import instance
+from tcutils.ops.sparse_packets import Packets
+from tcutils.ops.sparse_pieces import LONG_ROW, Pieces
 from tcutils.runtime.arrays import asarray, empty, on_device, to_numpy, zeros
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.dtypes import bfloat16
@@ -45,6 +47,9 @@ class Csr(HoldsArrays):
         self.row_starts = empty(len(row_starts), np.int32)
         self.longest_row = self._copy_indices(columns, row_starts)
         self._record_path()
+        self.packets = Packets.of(self, SHARE_THREADS * SHARE_STEPS)
+        self.pieces = Pieces(self) if self.longest_row >= LONG_ROW else None
+        to_numpy(self.bases[:1])  # waits, so that any stream may use the matrix at once
 
     def __repr__(self) -> str:
         rows, cols = self.shape
@@ -87,7 +92,6 @@ class Csr(HoldsArrays):
         self.offsets = empty(self.nnz, np.uint16)
         kernel = instance(_SOURCE, "shorten_columns", length)
         kernel[len(self.bases), WARP](self.struct, self.path, self.bases, self.offsets)
-        to_numpy(self.bases[:1])  # waits, so that any stream may use the matrix at once
 
 
 def checked_shape(shape: Sequence[int]) -> tuple[int, int]:

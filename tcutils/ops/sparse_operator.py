@@ -13,9 +13,10 @@ from tcutils.ops.sparse_conversion import prepared
 from tcutils.ops.sparse_formats import csr_arrays
 from tcutils.ops.sparse_in_step import InStep, is_level
 from tcutils.ops.sparse_matrix import Csr
-from tcutils.ops.sparse_rungs import FLOAT32, SPMM_RUNGS, SPMV_RUNGS, SparseRung, team_size
+from tcutils.ops.sparse_rungs import FLOAT32, PANEL, SPMM_RUNGS, SPMV_RUNGS, SparseRung, team_size
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import to_numpy
+from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import Device
 from tcutils.runtime.memos import remembered
 from tcutils.runtime.values import Array
@@ -26,6 +27,8 @@ _BUSY_THREADS = 1024  # for each SM
 _LONG_ROW = 64  # entries: enough to repay the start of a block that has an SM to itself
 _SHARED_DENSITY = 0.02  # from which the rows of one block often want the same row of x
 _USES_PER_COPY = 8  # of each row of x, to repay copying it into whole strips
+_USES_PER_SWEEP = 3  # of each row of x by long rows, to repay cutting those into pieces
+_SCATTERED_ENTRIES = 20_000  # for each SM: enough to repay a first pass
 
 
 class SparseProduct(Operator[SparseRung]):
@@ -42,8 +45,9 @@ class SparseProduct(Operator[SparseRung]):
         `a` is a `Csr`. A SciPy or CuPy matrix is prepared first, at every call, and that waits
         for the stream.
 
-        Workspace: a copy of `x` or `out` if it is not contiguous, or if they overlap; and a row
-        of the result for each share of the merge path, or a copy of `x` with its rows padded.
+        Workspace: a copy of `x` or `out` if it is not contiguous, or if they overlap. Also, by the
+        rung: a row of the result for each share of the merge path or each piece of a long row, an
+        element of `x` for each scattered entry, or a copy of `x` with its rows padded.
         """
         x = operands.floats(self.name, "x", x, [FLOAT32])
         if x.ndim != 1 + len(self._example):
@@ -82,8 +86,9 @@ class SparseProduct(Operator[SparseRung]):
         return Expected(sums[0], sums[1], int(lengths.max(initial=1)))
 
     def verify(self, rung: str | SparseRung = "auto") -> str:
-        """Check a rung on empty rows, short ones and a long one, with repeated columns."""
-        random, rows, cols = np.random.default_rng(0), 203, 157
+        """Check a rung on empty rows, short ones and a long one, with unsorted columns."""
+        random, rows = np.random.default_rng(0), 203
+        cols = 157 if self._example else 100_003  # too many for 16 bits
         lengths = random.integers(1, 12, rows) * random.integers(0, 2, rows)
         lengths[77] = 1103
         row_starts = np.cumsum([0, *lengths], dtype=np.int32)
@@ -99,6 +104,8 @@ class SparseProduct(Operator[SparseRung]):
 class Spmv(SparseProduct):
     def _choose(self, a: Csr, y: Array, device: Device) -> SparseRung:
         """Teams need one launch and no shared memory, which leaves all of L1 for x."""
+        if _gains_by_two_passes(a, device):
+            return self.ladder["two_pass"]
         lanes = team_size(a)
         small = a.steps <= _SMALL_STEPS * device.sm_count
         suits_teams = small or (_is_even(a) and lanes >= 8)
@@ -114,7 +121,13 @@ class Spmm(SparseProduct):
         if n == 1:
             return spmv._choose(a, y, device)
         busy = y.size >= _BUSY_THREADS * device.sm_count
+        # Few columns leave "balanced" few threads for the entries that it stages.
+        many_tiles = n % 4 == 0 and len(y) >= _BUSY_THREADS * device.sm_count
+        if _gains_by_sweeping(a, n, device):
+            return self.ladder["swept"]
         if a.longest_row <= _FEW_TURNS:
+            if many_tiles and 8 <= n < 32:
+                return self.ladder["tiled"]
             if n < 16:
                 return self.ladder["thread"]
             if n % 4 == 0 and a.steps * n <= 16 * _SMALL_STEPS * device.sm_count:
@@ -123,9 +136,29 @@ class Spmm(SparseProduct):
             suits_tiles = busy and n % 4 == 0 and n >= 64
             if _gains_in_step(a, n, suits_tiles, device):
                 return self.ladder["in_step"]
-            if suits_tiles:
+            if suits_tiles or (many_tiles and n <= 8):
                 return self.ladder["tiled"]
         return self.ladder["balanced"]
+
+
+def _gains_by_two_passes(a: Csr, device: Device) -> bool:
+    """A few scattered gathers hide behind the other loads, and half-empty packets cost too much."""
+    if not a.packets:
+        return False
+    fewest = max(0.6 * a.nnz, _SCATTERED_ENTRIES * device.sm_count, a.packets.sources.size / 2)
+    return a.packets.entries >= fewest
+
+
+def _gains_by_sweeping(a: Csr, n: int, device: Device) -> bool:
+    """x outgrows L2, long rows use it many times over, and most lanes have a pair of columns."""
+    cols = a.shape[1]
+    if not a.pieces or n % 2 or n < 0.75 * PANEL * ceil_div(n, PANEL):
+        return False
+    if a.pieces.entries < max(_USES_PER_SWEEP * cols, a.nnz / 4):
+        return False
+    if _is_even(a):  # such rows keep roughly in step by themselves, a panel at a time
+        return 4 * cols * PANEL > 2 * device.l2_bytes
+    return 4 * cols * n > device.l2_bytes / 2
 
 
 def _gains_in_step(a: Csr, n: int, suits_tiles: bool, device: Device) -> bool:

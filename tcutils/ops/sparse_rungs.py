@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tcutils.ops import matrices, sparse_in_step
+from tcutils.ops.elementwise_operator import fill
 from tcutils.ops.ladder import Needs, Rung, instance
 from tcutils.ops.sparse_matrix import LEG, SHARE_STEPS, SHARE_THREADS, Csr
+from tcutils.ops.sparse_packets import MOST_SLICES, PACKET
+from tcutils.ops.sparse_pieces import LONG_ROW
 from tcutils.paths import KERNELS
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty
@@ -22,9 +25,11 @@ FLOAT32 = np.dtype(np.float32)
 _THREAD_STEPS = 16  # a thread's share of the path in the rung "merge_path"
 _THREADS, _TILED_THREADS = 256, 128
 _BATCH = 4  # the strips that a thread of SpMM has in flight
-_PANEL = 64  # the most columns that a balanced team takes
+PANEL = 64  # the most columns that a team takes in the rungs "balanced" and "swept"
 _MOST_TEAMS = 64  # in a block, since each needs shared memory for a leg's entries
 _FAN_IN = 32  # the carries that one thread adds up
+_PACKET_BATCH, _FEWEST_PACKETS = 4, 512  # in flight for a thread, and worth a block
+_SWEPT_BATCH, _SWEPT_WARPS, _ADDING_WARPS = 8, 2, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +95,16 @@ def _short_columns(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
     _recorded(rung, a, x, y, a.bases, a.offsets)
 
 
+def _two_pass(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
+    gathered = empty((len(a.packets.targets) if a.packets else 0, PACKET))
+    if a.packets:
+        blocks = min(len(gathered) // _FEWEST_PACKETS + 1, backend.device().sm_count)
+        width = a.packets.slice_width
+        kernel = instance(rung.source, "gather_packets", width, MOST_SLICES, _PACKET_BATCH)
+        kernel.dependent[blocks, MOST_SLICES, 4 * width](a.packets.struct, x, len(x), gathered)
+    _recorded(rung, a, x, y, a.bases, a.offsets, gathered)
+
+
 def _strip_width(x: Array, y: Array) -> int:
     """The most columns that one aligned load or store can move."""
     return (
@@ -112,7 +127,7 @@ def _tiled(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
 
 def _balanced(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
     n, width = y.shape[1], _strip_width(x, y)
-    panels = ceil_div(n, _PANEL)
+    panels = ceil_div(n, PANEL)
     lanes = ceil_div(n, panels * width)
     teams = min(_THREADS // lanes, _MOST_TEAMS)
     length = teams * LEG
@@ -133,6 +148,25 @@ def _in_step(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
     kernel.dependent[blocks * share.panels, threads](a.struct, in_strips, y, n, blocks)
 
 
+def _swept(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
+    if not a.nnz:  # the kernel's idle lanes would have no entry to borrow
+        fill(y, 0)
+        return
+    n, width = y.shape[1], min(_strip_width(x, y), 2)
+    pieces = a.pieces.in_order if a.pieces else empty((0, 3), np.int32)
+    sums, panels = empty((len(pieces), n)), ceil_div(n, WARP * width)
+    blocks = ceil_div(max(len(pieces), ceil_div(a.steps, LEG)), _SWEPT_WARPS)
+    kernel = rung.kernel(width, _SWEPT_BATCH, _SWEPT_WARPS, LONG_ROW)
+    kernel.dependent[blocks * panels, (WARP, _SWEPT_WARPS)](
+        a.struct, a.path, a.steps, pieces, len(pieces), x, y, sums, n, blocks
+    )
+    if a.pieces:
+        kernel = instance(rung.source, "add_pieces", width, _SWEPT_BATCH, _ADDING_WARPS)
+        kernel.dependent[len(a.pieces.long_rows) * panels, (WARP, _ADDING_WARPS)](
+            a.pieces.long_rows, sums, y, n, panels
+        )
+
+
 def _ladder(
     op: str, *rungs: tuple[str, str, Callable[[SparseRung, Csr, Array, Array], None]]
 ) -> Sequence[SparseRung]:
@@ -151,6 +185,7 @@ SPMV_RUNGS = _ladder(
     ("merge_path", "equal shares of rows and entries", _merge_path),
     ("recorded", "the path found once, and coalesced loads", _recorded),
     ("short_columns", "16-bit column indices", _short_columns),
+    ("two_pass", "scattered gathers made first, in shared memory", _two_pass),
 )
 SPMM_RUNGS = _ladder(
     "spmm",
@@ -158,4 +193,5 @@ SPMM_RUNGS = _ladder(
     ("tiled", "tiles of entries, and strips of columns", _tiled),
     ("balanced", "equal shares of the merge path", _balanced),
     ("in_step", "many rows move through x together, and share it in L1", _in_step),
+    ("swept", "long rows sweep through x together, and share it in L2", _swept),
 )

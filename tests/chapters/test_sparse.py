@@ -58,6 +58,8 @@ def test_spmv_on_the_power_law():
     for rung in ("recorded", "short_columns"):
         assert us[rung] == pytest.approx(us["cuSPARSE"], rel=0.03)
         assert 2.7 < us[rung] / us["floor"] < 3
+    assert 0.7 < us["two_pass"] / us["short_columns"] < 0.8
+    assert us["two_pass"] < 1.25 * 2 * us["floor"]
 
 
 def test_each_team_has_its_lengths(recorded):
@@ -69,12 +71,15 @@ def test_each_team_has_its_lengths(recorded):
 
 
 def test_gathers_set_the_limit(recorded):
-    rates = recorded("sparse/gather")
+    rates, two_pass = recorded("sparse/gather").values()
     assert rates["16"] > 2 * rates["1024"]
     assert all(100 < rates[kib] < 125 for kib in ("1024", "4096", "16384"))
     predicted = POWER_LAW.lengths.sum() / rates["4096"] / 1e3
     assert predicted == pytest.approx(times("spmv-power-law")["recorded"], rel=0.08)
     assert rates["262144"] < rates["16384"] / 3
+    gains = {kib: two_pass[kib] / rates[kib] for kib in rates}
+    assert max(gains, key=gains.get) == "65536"
+    assert all(gains[kib] == pytest.approx(1, abs=0.03) for kib in ("256", "262144"))
 
 
 def test_spmm():
@@ -82,8 +87,20 @@ def test_spmm():
     assert grid["thread"] > 2 * grid["tiled"]
     assert 1 < grid["tiled"] / grid["balanced"] < 1.3
     assert min(skewed["thread"], skewed["tiled"]) > 20 * skewed["balanced"]
-    assert 1 < skewed["balanced"] / (256 * POWER_LAW.lengths.sum() / 3e6) < 1.12
+    every_gather = 256 * POWER_LAW.lengths.sum() / 3e6
+    assert 1 < skewed["balanced"] / every_gather < 1.12
+    assert skewed["swept"] / skewed["balanced"] == pytest.approx(0.75, abs=0.03)
+    assert skewed["swept"] < 0.85 * every_gather
+    lengths = POWER_LAW.lengths
+    assert lengths[lengths >= 64].sum() / lengths.sum() == pytest.approx(0.5, abs=0.03)
     assert all(us["cuSPARSE"] > 1.3 * us["balanced"] for us in (grid, skewed))
+
+
+def test_rows_in_step():
+    us = times("spmm-pruned")
+    assert us["in_step"] < us["tiled"] / 2
+    assert us["in_step"] < us["cuSPARSE"] < min(us["tiled"], us["balanced"])
+    assert us["in_step"] / 14 == pytest.approx(2, abs=0.2)
 
 
 def test_where_dense_wins(recorded):

@@ -7,6 +7,7 @@ import scipy.sparse
 import tcutils as tc
 from tcutils.bench import sparse_cases, sparse_samples
 from tcutils.ops import Csr, check, poisoned, spmm, spmv
+from tcutils.ops.sparse_pieces import Pieces
 from tcutils.runtime.devices import VIRTUAL_H100
 from tcutils.runtime.planning import plan
 
@@ -66,7 +67,7 @@ def test_a_huge_row_has_its_carries_added_in_several_launches(op, rung):
     assert_exact(op, matrix([2, 40_000, 0, 1500, 3]), operand(op), rung)
 
 
-@pytest.mark.parametrize("rung", ["tiled", "balanced", "in_step"])
+@pytest.mark.parametrize("rung", ["tiled", "balanced", "in_step", "swept"])
 @pytest.mark.parametrize("n", [1, 3, 6, 17, 64, 133, 260])
 def test_any_number_of_columns(rung, n):
     assert_exact(spmm, matrix([7, 0, 150, 1, 90] * 3), integers((COLS, n)), rung)
@@ -78,13 +79,44 @@ def test_rows_in_step_take_half_a_warp_on_a_full_card(rows, n):
         assert_exact(spmm, matrix(np.arange(rows) * 7 % 70), integers((COLS, n)), "in_step")
 
 
+def test_long_rows_are_cut_into_pieces_in_the_order_of_their_columns():
+    host = matrix([63, 64, 0, 2, 2500, 65, *[1] * 40, 130], cols=4000)
+    host.sort_indices()
+    a = tc.ops.to_csr(host)
+    assert sorted(tc.to_numpy(a.pieces.long_rows)[:, 0]) == [1, 4, 5, 46]
+    first, last, _ = tc.to_numpy(a.pieces.in_order).T
+    assert a.pieces.entries == (last - first).sum() == 64 + 2500 + 65 + 130
+    middles = (host.indices[first] + host.indices[last - 1]) // 2
+    assert len(middles) > 40
+    assert np.diff(middles).min() > -4  # the width of a bucket
+    assert_exact(spmm, host, integers((4000, 6)), "swept")
+
+
+def test_only_scattered_shares_take_two_passes():
+    cols, length, random = 300_000, 1023, np.random.default_rng(0)
+    near, stencil = np.arange(length) * 7, np.arange(length) % 3 * 100_000 + np.arange(length) // 3
+    scattered = random.integers(0, cols, (33, length))
+    scattered[scattered // 2**15 == 4] += 2**15  # a slice that nobody wants
+    columns = np.vstack([near, stencil, scattered]).ravel()
+    arrays = integers(len(columns)), columns, length * np.arange(36)
+    host, x = scipy.sparse.csr_array(arrays, (35, cols)), integers(cols)
+    a = tc.ops.to_csr(host)
+    assert tc.to_numpy(a.bases)[:2].tolist() == [0, -1]
+    assert a.packets.entries == scattered.size
+    a.values.set(2 * host.data)
+    for rung in ("two_pass", "short_columns"):
+        np.testing.assert_array_equal(tc.to_numpy(spmv(a, x, rung=rung)), 2 * host @ x)
+
+
 def test_columns_are_shortened_only_where_they_fit():
     cols, length = 200_000, 1023
     spans = [(70_000, 70_000 + 0xFFFF), (5, 5 + 0x10000), (cols - 9, cols - 1)]
     columns = np.concatenate([np.linspace(*span, length).astype(int) for span in spans])
     arrays = integers(3 * length), columns, length * np.arange(4)
     a = scipy.sparse.csr_array(arrays, (3, cols))
-    assert tc.to_numpy(tc.ops.to_csr(a).bases)[:3].tolist() == [70_000, -1, cols - 9]
+    low, too_far, high = tc.to_numpy(tc.ops.to_csr(a).bases)[:3]
+    assert (low, high) == (70_000, cols - 9)
+    assert too_far < 0
     assert_exact(spmv, a, integers(cols), "short_columns")
 
 
@@ -158,6 +190,9 @@ def test_bad_arguments(op, a, x, error, message):
         (8, 2**20, 2**20, 0, "spmv_short_columns"),
         (2**20, 16, 2**19, 1, "spmv_short_columns"),
         (2**20, 5, 5, 3, "spmm_thread"),
+        (2**20, 5, 5, 8, "spmm_tiled"),
+        (2**18, 27, 27, 8, "spmm_tiled"),
+        (2**18, 27, 27, 16, "spmm_balanced"),
         (2**20, 5, 5, 17, "spmm_balanced"),
         (2**14, 5, 5, 64, "spmm_tiled"),
         (2**22, 5, 5, 64, "spmm_balanced"),
@@ -178,6 +213,30 @@ def test_auto_reads_the_statistics(rows, mean, longest, n, kernel):
         a.longest_row = longest  # which a dry run does not find
         launches.clear()
         spmm(a, tc.empty((COLS, n))) if n else spmv(a, tc.empty(COLS))
+    assert launches[0].entry.name.startswith(kernel)
+
+
+@pytest.mark.parametrize(
+    ("cols", "longest", "found", "n", "kernel"),
+    [
+        (2**20, 256, 0.9, 0, "gather_packets"),
+        (2**20, 2**15, 0.3, 0, "spmv_short_columns"),
+        (2**18, 2**15, 0.5, 64, "spmm_swept"),
+        (2**20, 2**15, 0.1, 64, "spmm_balanced"),
+        (2**20, 2**15, 0.5, 66, "spmm_balanced"),
+        (2**16, 2**15, 0.5, 64, "spmm_balanced"),
+        (2**20, 256, 1, 64, "spmm_swept"),
+        (2**18, 256, 1, 64, "spmm_tiled"),
+    ],
+)
+def test_auto_counts_entries_that_are_scattered_or_in_long_rows(cols, longest, found, n, kernel):
+    with plan(VIRTUAL_H100) as launches:
+        a = sparse_samples.even(2**16, 256).build(cols)
+        a.longest_row, a.pieces = longest, Pieces(a)  # a dry run finds none of this
+        a.pieces.long_rows = tc.empty((1, 3), np.int32)
+        (a.pieces if n else a.packets).entries = int(found * a.nnz)
+        launches.clear()
+        spmm(a, tc.empty((cols, n))) if n else spmv(a, tc.empty(cols))
     assert launches[0].entry.name.startswith(kernel)
 
 
@@ -203,26 +262,31 @@ def test_the_benchmarks_checker_sees_a_wrong_longest_row():
 @pytest.mark.gpu
 @every_rung
 def test_many_waves_repeat_bit_for_bit(op, rung):
-    a = sparse_samples.power_law(2**15).build()
-    x = sparse_samples.random_values((2**15, 4) if op is spmm else (2**15,), seed=1)
-    first, *later = (tc.to_numpy(op(a, x, rung=rung)) for _ in range(4))
-    check(first, op.reference(a, x))
+    sample, cols = sparse_samples.power_law(2**15), 2**19
+    x = sparse_samples.random_values((cols, 4) if op is spmm else (cols,), seed=1)
+    first, *later = (tc.to_numpy(op(sample.build(cols), x, rung=rung)) for _ in range(4))
+    check(first, op.reference(sample.build(cols), x))
     assert all(np.array_equal(first, result) for result in later)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("op", [spmv, spmm])
-def test_a_chain_of_products_waits_for_each(op):
+@pytest.mark.parametrize(
+    ("op", "rung"),
+    [(spmv, "short_columns"), (spmv, "two_pass"), (spmm, "in_step"), (spmm, "swept")],
+)
+def test_a_chain_of_products_waits_for_each(op, rung):
     rows = 2**17
-    shift = Csr(np.ones(rows), (np.arange(rows) + 5001) % rows, np.arange(rows + 1), (rows, rows))
+    order = np.random.default_rng(0).permutation(rows)
+    shuffle = Csr(np.ones(rows), order, np.arange(rows + 1), (rows, rows))
     start = integers((rows, 8) if op is spmm else rows)
     x, y = tc.asarray(start), tc.empty(start.shape)
     with tc.Stream() as stream:
         stream.begin_capture()
         for _ in range(10):
-            x, y = op(shift, x, rung=op.rungs[-1], out=y), x
+            x, y = op(shuffle, x, rung=rung, out=y), x
+            start = start[order]
         stream.end_capture().launch()
-        check(x, np.roll(start, -50010, axis=0))
+        check(x, start)
 
 
 @pytest.mark.gpu

@@ -208,6 +208,38 @@ def block_share(lengths: Sequence[int], steps: int = 4) -> Output:
     )
 
 
+def two_passes(windows: int = 2, entries: int = 9, slices: int = 3, width: int = 6) -> Output:
+    """Elements of x on their way to the entries, coloured by slice."""
+    canvas, left, cell, gap = Canvas(216), 176, 27, 24
+    for y, name in [(24, "x, in slices"), (100, "workspace"), (176, "entries' columns")]:
+        canvas.text(6, y + cell / 2, name, "start", bold=True)
+    for y, name in [(76, "pass 1, slice by slice"), (152, "pass 2, share by share")]:
+        canvas.text(6, y, name, "start", size=12)
+
+    def element(x: float, y: float, column: int) -> None:
+        canvas.box(x, y, cell, cell, _colour(column // width), label=str(column), size=12)
+
+    in_x = [left + column * cell + column // width * gap / 2 for column in range(slices * width)]
+    for column, x in enumerate(in_x):
+        element(x, 24, column)
+    columns = np.random.default_rng(3).integers(0, slices * width, (windows, entries))
+    for window, wanted in enumerate(columns):
+        start = left + window * (entries * cell + gap)
+        canvas.text(start + entries * cell / 2, 211, f"window {window}", size=12)
+        for place, entry in enumerate(np.argsort(wanted // width, kind="stable").tolist()):
+            column, waits, used = int(wanted[entry]), start + place * cell, start + entry * cell
+            element(waits, 100, column)
+            element(used, 176, column)
+            for x, y, to, low in [(in_x[column], 24, waits, 100), (waits, 100, used, 176)]:
+                hop = x + cell / 2, y + cell, to + cell / 2, low
+                canvas.lines([hop], _colour(column // width))
+    canvas.height = 222
+    return canvas.output(
+        "Pass 1 reads one slice of x at a time, and writes a run of its elements into each window "
+        "of the workspace. In pass 2, an entry finds its element within its own window."
+    )
+
+
 def strips(columns: Sequence[int] = (1, 4, 6), row: int = 2) -> Output:
     """One row of a sparse matrix picks whole rows of X."""
     canvas, cell, top, lanes, width = Canvas(176), 15, 46, 4, 4
@@ -228,4 +260,30 @@ def strips(columns: Sequence[int] = (1, 4, 6), row: int = 2) -> Output:
     return canvas.output(
         "A row of A with three entries picks three whole rows of X, whose weighted sum is a row "
         "of Y. Each of four lanes takes a strip of four columns in all of them."
+    )
+
+
+def pieces(lengths: Sequence[int] = (3, 24, 2, 4, 12, 3, 18), cols: int = 44) -> Output:
+    """Long rows cut into pieces, each with its number in the order of their middle columns."""
+    canvas, left, top, cell, pitch, each = Canvas(0), 56, 34, 15, 30, 6
+    random, cut = np.random.default_rng(1), []
+    canvas.text(left, 12, "columns of A, which are rows of X: the sweep goes this way →", "start")
+    for row, length in enumerate(lengths):
+        y, columns = top + row * pitch, np.sort(random.choice(cols, length, replace=False))
+        canvas.text(left - 8, y + cell / 2, f"row {row}", "end", size=12)
+        canvas.grid(left, y, cols, 1, cell)
+        if length > each:
+            cut += [(y, piece) for piece in columns.reshape(-1, each)]
+        for column in columns if length <= each else ():
+            canvas.box(left + column * cell, y, cell, cell, GREY, 60)
+    for turn, (y, piece) in enumerate(sorted(cut, key=lambda it: it[1][0] + it[1][-1])):
+        colour = (BLUE, ORANGE, GREEN, PURPLE)[turn % 4]
+        start, end = left + piece[0] * cell, left + (piece[-1] + 1) * cell
+        for column in piece:
+            canvas.box(left + column * cell, y, cell, cell, colour, 50, label=str(turn), size=10)
+        canvas.curve([(start + 2, y + cell + 4), (end - 2, y + cell + 4)], colour)
+    canvas.height = top + len(lengths) * pitch
+    return canvas.output(
+        f"Three long rows are cut into {len(cut)} pieces, which are numbered from left to right by "
+        "their middle columns, whatever rows they are in. The short rows, in grey, stay whole."
     )
