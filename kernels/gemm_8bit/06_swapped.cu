@@ -59,7 +59,7 @@ __global__ void __cluster_dims__(kParts) __launch_bounds__(kConsumers<BN> + kWar
   unsigned step = 0;
   const int warpgroup = __shfl_sync(0xffffffff, threadIdx.x / kWarpgroupSize, 0);
   if (warpgroup < BN / 64) {
-    consume_and_promote(ring, step, sums, warpgroup, length);
+    for (; step * BK < length; ++step) promote_one(ring, step, sums, warpgroup);
   } else {
     if (producer) produce_tile(ring, step, W, X, {batch, w_row, x_row}, length, first);
     __syncwarp();

@@ -98,6 +98,8 @@ CASES = (
     comparison(float8_e4m3, 4096, 4096, 4096, ("wgmma", "promoted"), fast=True),
     comparison(float8_e4m3, 1, 14336, 4096),
     comparison(float8_e4m3, 16, 14336, 4096, ("skinny", "swapped")),
+    comparison(float8_e4m3, 1536, 1536, 2048, ("promoted", "fitted")),
+    comparison(float8_e4m3, 192, 4096, 4096),
     comparison(float8_e4m3, 256, 14336, 4096),
     comparison(float8_e4m3, 8192, 8192, 8192),
     comparison(float8_e4m3, 8192, 3072, 768),

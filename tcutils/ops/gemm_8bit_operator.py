@@ -31,7 +31,7 @@ Codes: TypeAlias = Array | Quantized
 
 FORMATS = (int8, *FP8)
 # `auto` takes the first of these that the card can run and that suits the product.
-_PREFERRED = ("swapped", "skinny", "promoted", "wgmma", "mma")
+_PREFERRED = ("swapped", "skinny", "fitted", "promoted", "wgmma", "mma")
 _MOST_BATCHES = 2**16 - 1  # in one grid
 _MOST_LINES = 2**31 - 1  # in one launch's batch, since kernels find scales by an int
 # Tensor cores add fp8 products with fewer bits than a float has. This much of a sum's magnitude

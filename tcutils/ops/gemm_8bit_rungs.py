@@ -1,12 +1,15 @@
 """The rungs of the 8-bit GEMM. They plan as the 16-bit ones do, with k counted in pairs."""
 
+import functools
 from dataclasses import dataclass
 
+from tcutils.ops import gemm_fit as fit
 from tcutils.ops import gemm_hopper, matrices
 from tcutils.ops import gemm_waves as waves
 from tcutils.ops.gemm_8bit_product import ByteProduct, int32
 from tcutils.ops.gemm_product import Product, Shape, storing
 from tcutils.ops.gemm_rung import GemmRung, Layout, Tiles, stage_bytes, tile_count, tile_grid
+from tcutils.ops.gemm_split import Split
 from tcutils.ops.ladder import Needs, Plan, instance
 from tcutils.ops.quantisation_format import int8
 from tcutils.runtime.configuration import ceil_div
@@ -20,6 +23,8 @@ TENSOR_CORES = Needs({int8: OLDEST_CAPABILITY, **dict.fromkeys(FP8, 89)})
 _CROWDED = 4  # skinny blocks for each SM: with more, they are made smaller so as to fit one wave
 _LEAST_STEPS = 8  # in a part of k: fewer would not repay the kernel that adds up the parts
 _LONG_STEPS = 16  # a tile with so many spends little of its time in starting and storing
+_PROMOTING = 0.008  # clocks for each sum in each step, which the 16-bit models leave out
+_STREAMED = 2**22  # pairs in B, past which it is slow for several blocks to read the same tile
 _SWAPPED_WORK = 512  # rows times steps: with less, "skinny" wins by starting sooner
 _SWAPPED_BYTES = 110 * 1024  # of stages: two blocks fit on an SM, if need be of different launches
 
@@ -69,16 +74,34 @@ class HopperByteRung(ByteRung, gemm_hopper.TopRung):
 
 
 @dataclass(frozen=True, eq=False)
-class PromotedRung(HopperByteRung):
+class FittedByteRung(ByteRung):
+    def suits(self, product: Product, device: Device) -> bool:
+        """One wave must do, and k must not be so long that it is better in many parts."""
+        shape, tiles = product.shape, self.choose_tiles(product.shape, device)
+        rival = waves.fastest(_PROMOTED_TILINGS, shape, device.sm_count)
+        return fit.wave_count(tiles, shape, device) == 1 and (
+            rival.parts <= 2 or _fitted_clocks(tiles, shape, device) < rival.clocks
+        )
+
     def choose_tiles(self, shape: Shape, device: Device) -> Tiles:
-        """A trimmed tile, if one wave of those leaves each SM fewer results to make."""
-        tiles, sms = super().choose_tiles(shape, device), device.sm_count
-        if len(self.tilings) == 1 or _steps(shape) < _LONG_STEPS:
-            return tiles
-        one_wave = (trimmed for trimmed in _TRIMMED if tile_count(trimmed, shape) <= sms)
-        return min(
-            (tiles, *one_wave),
-            key=lambda t: ceil_div(tile_count(t, shape), sms) * t["BM"] * t["BN"],
+        return _best_fit(self, shape, device)
+
+    def parts(self, shape: Shape, device: Device) -> int:
+        return 1
+
+    def _launch_bytes(self, product: ByteProduct, device: Device) -> None:
+        shape, tiles = product.shape, self.choose_tiles(product.shape, device)
+        split = Split.of(shape.k, tiles["kParts"], waves.STEP)
+        tiles = {**tiles, "kParts": split.parts}  # a single step cannot be halved
+        _, a = gemm_hopper.tma_operand(product.a, min(tiles["BM"], shape.m))
+        _, b = gemm_hopper.tma_operand(product.b.swapaxes(1, 2), tiles["BN"] // tiles["kBlocks"])
+        result_type, result = product.result()
+        stages, _ = fit.ring(tiles, True, device)
+        arguments = *product.formats, *tiles.values(), stages, result_type
+        kernel = instance(self.source, f"gemm_{self.name}", *arguments)
+        plan = self.plan(tiles, shape, device)
+        kernel.dependent[plan.grid, plan.block, plan.shared_bytes](
+            a, b, result, shape.k, gemm_hopper.result_map(product.out), split.struct()
         )
 
 
@@ -88,9 +111,10 @@ class SwappedRung(ByteRung):
 
     def suits(self, product: Product, device: Device) -> bool:
         shape, tiles = _short_first(product.shape), self.choose_tiles(product.shape, device)
-        # Past 32 rows it gains only by its clusters, which spare a second kernel.
-        few_rows = 8 < shape.m <= (64 if tiles["kParts"] > 1 else 32)
         steps, blocks = _steps(shape), tile_count(tiles, shape) * tiles["kParts"]
+        # Past 32 rows it gains only by its clusters, or by having two blocks on most SMs.
+        gains = tiles["kParts"] > 1 or 1.5 * device.sm_count < blocks <= 2 * device.sm_count
+        few_rows = 8 < shape.m <= (64 if gains else 32)
         # A long k is split further by the other rungs, unless these blocks keep memory busy.
         prompt = steps <= _LONG_STEPS * tiles["kParts"] or blocks >= 0.4 * device.sm_count
         return few_rows and prompt and steps * tiles["BM"] >= _SWAPPED_WORK
@@ -160,6 +184,23 @@ class SkinnyByteRung(ByteRung):
         )
 
 
+@functools.lru_cache(maxsize=256)
+def _best_fit(rung: FittedByteRung, shape: Shape, device: Device) -> Tiles:
+    lowest = 128 if shape.m > 64 and shape.n * shape.k > _STREAMED else 64
+    allowed = (
+        tiles
+        for tiles in rung.tilings
+        if tiles["BM"] >= lowest and fit.wave_count(tiles, shape, device) == 1
+    )
+    return min(allowed, key=lambda t: _fitted_clocks(t, shape, device), default=rung.tilings[0])
+
+
+def _fitted_clocks(tiles: Tiles, shape: Shape, device: Device) -> float:
+    problem = fit.Problem(shape, True, True, splits_sectors=shape.k % 16 > 0, ending=0)
+    sums = tiles["BM"] * tiles["BN"] * _steps(shape) / tiles["kParts"]
+    return fit.clocks(tiles, problem, device) + _PROMOTING * sums
+
+
 def _short_first(shape: Shape) -> Shape:
     return shape._replace(m=min(shape.m, shape.n), n=max(shape.m, shape.n))
 
@@ -183,6 +224,12 @@ def _skinny_plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
     return Plan(tile_grid(shape, tiles["BM"], tiles["BN"]), (tiles["kWarps"] * WARP,))
 
 
+def _fitted_plan(tiles: Tiles, shape: Shape, device: Device) -> Plan:
+    stages, size = fit.ring(tiles, True, device)
+    warps = tiles["BM"] // 16 + 4  # the consumers, and the producer's warpgroup
+    return Plan(fit.grid(tiles, shape), (warps * WARP,), stages * size + gemm_hopper.BARRIER_BYTES)
+
+
 def _swapped_tiles(rows: int, cols: int) -> Tiles:
     sides = {"BM": rows, "BN": cols}
     return {**sides, "kStages": _SWAPPED_BYTES // stage_bytes(sides), "kParts": 1}
@@ -195,14 +242,19 @@ def _swapped_plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
     return Plan((across * tiles["kParts"], down, batch), (warps * WARP,), shared_bytes)
 
 
-# The kernels halve a wide tile, and 96 columns are no whole number of panels.
-_HOPPER_TILINGS = tuple(
-    {**ring, "kBand": 16, "kBlocks": 2} for ring in gemm_hopper.RINGS if ring["BN"] != 192
+_RINGS = tuple({**ring, "kBand": 16, "kBlocks": 2} for ring in gemm_hopper.RINGS)
+# Rung 3 halves a wide tile's results, and 96 columns are no whole number of panels.
+_WGMMA_TILINGS = tuple(tiles for tiles in _RINGS if tiles["BN"] != 192)
+# A lone warpgroup has nobody to multiply while it promotes, so it gets only the least tile.
+_PROMOTED_TILINGS = tuple(tiles for tiles in _RINGS if tiles["BM"] > 64 or tiles["BN"] == 64)
+# Past 208 columns a tile is multiplied in halves, and each must be a width that wgmma has.
+_FITTED_TILINGS = tuple(
+    {"BM": rows, "BN": cols, "kBlocks": blocks, "kParts": parts}
+    for blocks, parts in [(1, 1), (2, 1), (1, 2)]
+    for rows, widest in [(128, 256), (64, 128), (192, 128)]
+    for cols in range(widest, 31, -16)
+    if cols != 240
 )
-# A lone warpgroup has nobody to multiply while it promotes, which costs most on a wide tile.
-_PROMOTED_TILINGS = tuple(tiles for tiles in _HOPPER_TILINGS if tiles["BN"] <= 2 * tiles["BM"])
-# An eighth narrower than the two largest, for when those would leave an eighth of the SMs idle.
-_TRIMMED = tuple({**tiles, "BN": tiles["BN"] * 7 // 8} for tiles in _PROMOTED_TILINGS[:2])
 
 RUNGS: tuple[ByteRung, ...] = (
     ByteRung(
@@ -234,9 +286,9 @@ RUNGS: tuple[ByteRung, ...] = (
         Needs(dict.fromkeys((int8, *FP8), 90), hopper_only=True),
         Layout.K_MAJOR,
         gemm_hopper.persistent_with_staging,
-        _HOPPER_TILINGS,
+        _WGMMA_TILINGS,
     ),
-    PromotedRung(
+    HopperByteRung(
         "promoted",
         "fp8 sums move to true fp32 after every 128 values of k",
         "gemm_8bit/04_promoted.cu",
@@ -262,5 +314,14 @@ RUNGS: tuple[ByteRung, ...] = (
         Layout.K_MAJOR,
         _swapped_plan,
         tuple(_swapped_tiles(rows, 64) for rows in (16, 32, 48, 64)),
+    ),
+    FittedByteRung(
+        "fitted",
+        "for one wave, a promoted tile that is cut to fit it",
+        "gemm_8bit/07_fitted.cu",
+        Needs(dict.fromkeys(FP8, 90), hopper_only=True),
+        Layout.K_MAJOR,
+        _fitted_plan,
+        _FITTED_TILINGS,
     ),
 )

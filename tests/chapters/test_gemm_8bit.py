@@ -78,10 +78,10 @@ def test_only_an_unpromoted_error_grows(recorded):
     assert curves["wgmma, positive"][-1] == pytest.approx(25, abs=3)
 
 
-def test_fp8_is_level_with_cublaslt_in_both_modes():
+def test_fp8_is_a_little_ahead_of_cublaslt_in_both_modes():
     accurate, fast = times("fp8-4096"), times("fp8-4096-fast")
-    assert 0.98 < ratio("fp8-4096", "promoted") < 1.12
-    assert 0.98 < ratio("fp8-4096-fast", "wgmma") < 1.12
+    assert 1.01 < ratio("fp8-4096", "promoted") < 1.12
+    assert 1.01 < ratio("fp8-4096-fast", "wgmma") < 1.12
     assert 1 < fast["promoted"] / fast["wgmma"] < 1.1
     assert accurate["mma"] > 2.5 * times("int8-4096")["mma"]
 
@@ -90,6 +90,11 @@ def test_a_few_rows():
     one = times("fp8-1x14336x4096")["auto"]
     assert 14336 * 4096 / 3.35e6 / one > 0.8
     assert 0.45 < one / times("gemm/bfloat16-1x14336x4096")["auto"] < 0.58
+    assert ratio("fp8-16x14336x4096", "skinny") < 0.95 < ratio("fp8-16x14336x4096", "swapped")
+
+
+def test_a_fitted_tile():
+    assert ratio("fp8-1536x1536x2048", "promoted") < 1 < ratio("fp8-1536x1536x2048", "fitted")
 
 
 def test_what_a_layer_gains(recorded):
@@ -102,4 +107,5 @@ def test_what_a_layer_gains(recorded):
 
 def test_where_it_loses():
     assert ratio("fp8-8192x3072x768") > 1
-    assert 0.9 < ratio("fp8-8192") < 1.02
+    assert 0.93 < ratio("fp8-8192") < 1
+    assert ratio("fp8-256x14336x4096") < 0.95 < ratio("fp8-192x4096x4096") < 1.05

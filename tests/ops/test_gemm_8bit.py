@@ -93,13 +93,20 @@ def test_promotion_covers_both_halves_of_every_wide_tile():
     check(result, gemm.reference(a.values(), w.values().T))
 
 
-@pytest.mark.parametrize(("width", "dtype"), [(224, tc.bfloat16), (112, np.float32)])
-def test_tiles_that_are_not_whole_panels(width, dtype):
-    a, w = codes(200, 144, dtype=E4M3), codes(440, 144, dtype=E4M3)
-    rung = WIDEST["promoted"].with_tiles(BN=width)
-    with tc.simulate(sm_count=2):
-        result = gemm_8bit(a, w.T, out_dtype=dtype, rung=rung, out=poisoned((200, 440), dtype))
-    check(result, gemm_8bit.reference(a, w.T))
+@pytest.mark.parametrize(
+    ("sizes", "m", "k", "dtype"),
+    [
+        ({"BN": 224, "kBlocks": 2}, 300, 272, tc.bfloat16),  # in halves, and one tile is idle
+        ({"BM": 192, "BN": 80, "kParts": 2}, 100, 1100, np.float32),  # five steps, and four
+        ({"BN": 144, "kParts": 2}, 130, 48, tc.bfloat16),  # one step cannot be halved
+    ],
+)
+def test_fitted_tiles_in_a_batch(sizes, m, k, dtype):
+    a, w = scaled(codes(2, m, k, dtype=E4M3), 2, m, 1), scaled(codes(232, k, dtype=E4M3), 232, 1)
+    with able("fitted", E4M3):
+        rung = gemm_8bit.ladder["fitted"].with_tiles(**sizes)
+        result = gemm_8bit(a, w.T, out_dtype=dtype, rung=rung, out=poisoned((2, m, 232), dtype))
+    check(result, gemm.reference(a.values(), w.values().T))
 
 
 @pytest.mark.parametrize(("m", "n", "sms"), [(13, 79, 132), (150, 40, 6), (20, 300, 2)])
@@ -222,14 +229,18 @@ def test_tiles_take_over_from_a_few_rows(m, n, rung):
         ((16, 14336, 4096), "swapped", 224),
         ((12, 768, 1024), "skinny", 48),
         ((4096, 48, 4096), "swapped", 128),
+        ((40, 30000, 2048), "swapped", 235),
         ((16, 256, 65536), "skinny", 256),
-        ((128, 14336, 4096), "promoted", 128),
-        ((256, 14336, 4096), "promoted", 128),
+        ((192, 4096, 4096), "fitted", 128),
+        ((256, 14336, 4096), "fitted", 128),
+        ((1536, 1536, 2048), "fitted", 128),
+        ((128, 128, 65536), "promoted", 64),
     ],
 )
-def test_what_auto_takes_for_few_rows_of_fp8(shape, rung, blocks):
+def test_what_auto_takes_for_fp8(shape, rung, blocks):
     first = planned(*shape, E4M3)[0]
     assert (first.entry.name, math.prod(first.grid)) == (f"gemm_{rung}", blocks)
+    assert diagnostics(first.entry.binary.log) == ""
 
 
 def test_a_card_without_fp8_is_told_why():
@@ -257,6 +268,7 @@ def test_auto_takes_the_accurate_rung_and_it_compiles_cleanly(dtype, scales, run
         (21, 1000, 4100),
         (4000, 50, 2064),
         (250, 14000, 2064),
+        (1530, 1500, 1200),
         (100, 72, 70000),
     ],
 )
