@@ -87,7 +87,9 @@ class GemmInt4(Operator[Int4Rung]):
     def _best(self, a: Array, b: Quantized, device: Device) -> str:
         rungs, sizes = (self.ladder[name] for name in _PREFERRED), Sizes.of(a, b)
         able = (rung for rung in rungs if not rung.needs.unmet(a.dtype, device))
-        return next(rung.name for rung in able if rung.suits(sizes, device) and not rung.refusal(b))
+        return next(
+            rung.name for rung in able if not rung.refusal(b) and rung.suits(sizes, b, device)
+        )
 
     @staticmethod
     def reference(

@@ -23,7 +23,9 @@ from tcutils.runtime.values import Array, Struct, TensorMap
 from tcutils.sim.types import WARP
 
 _PATCH = 128  # values of k that a warp of rungs 3 and 4 takes at a time
-_STAGE, _WARP_COLS = 512, 32  # BK and WN of rung 4
+_STAGE = 512  # BK of rung 4
+_FEW_ROWS = 8  # which one instruction takes
+_HALF_SM = 113 * 1024  # bytes of shared memory for each of two blocks on a Hopper SM
 _STAGED_GROUPS = (32, 64, 128)
 
 
@@ -58,7 +60,7 @@ class Int4Product:
 class Int4Rung(Rung):
     launch: Callable[[Int4Rung, Int4Product, Device], None]
     refusal: Callable[[Quantized], str | None] = lambda _: None
-    suits: Callable[[Sizes, Device], bool] = lambda *_: True
+    suits: Callable[[Sizes, Quantized, Device], bool] = lambda *_: True
 
 
 def _gemv(rung: Int4Rung, product: Int4Product, _: Device) -> None:
@@ -91,26 +93,46 @@ def _mma(rung: Int4Rung, product: Int4Product, device: Device) -> None:
     launch(matrices.matrix(product.x), product.w.struct(), result)
 
 
-def _staged_tile(sizes: Sizes, device: Device) -> tuple[int, int, float]:
-    """The tile of rung 4 that leaves the fewest SMs idle, and the share that it keeps busy."""
-    rows = 16 if sizes.m <= 16 else 32
+class _StagedTile(NamedTuple):
+    """BM, BN, WN and kSlices of rung 4."""
 
-    def busy(cols: int) -> float:
-        blocks = ceil_div(sizes.n, cols) * ceil_div(sizes.m, rows)
-        return blocks / device.sm_count / ceil_div(blocks, device.sm_count)
+    rows: int
+    cols: int
+    warp_cols: int
+    slices: int
 
-    best = max(map(busy, widths := (128, 96, 64)))
-    cols = next(cols for cols in widths if busy(cols) >= 0.85 * best)
-    return rows, cols, busy(cols)
+    def grid(self, sizes: Sizes) -> tuple[int, int]:
+        return ceil_div(sizes.n, self.cols), ceil_div(sizes.m, self.rows)
+
+    def busy(self, sizes: Sizes, device: Device) -> float:
+        """The share of the SMs that its waves keep busy."""
+        waves = math.prod(self.grid(sizes)) / device.sm_count
+        return waves / max(math.ceil(waves), 1)
+
+    def stage_bytes(self, group: int) -> int:
+        """Codes, scales, zero points and X, padded, and then the stage's two barriers."""
+        size = self.cols * (_STAGE // 2 + 3 * (_STAGE // group)) + self.rows * _STAGE * 2
+        return ceil_div(size, 1024) * 1024 + 16
+
+
+def _staged_tile(sizes: Sizes, device: Device) -> _StagedTile:
+    """The widest tile that leaves nearly the fewest SMs idle."""
+    if sizes.m <= _FEW_ROWS:  # a narrower warp costs little more of X, and allows more widths
+        rows, near = 1 << (sizes.m - 1).bit_length(), 0.95
+        tiles = [_StagedTile(rows, cols, 16, 2 if cols > 64 else 4) for cols in range(128, 31, -16)]
+    else:
+        rows, near = 16 if sizes.m <= 16 else 32, 0.85
+        tiles = [_StagedTile(rows, cols, 32, 4) for cols in (128, 96, 64)]
+    best = max(tile.busy(sizes, device) for tile in tiles)
+    return next(tile for tile in tiles if tile.busy(sizes, device) >= near * best)
 
 
 def _shared_x(rung: Int4Rung, product: Int4Product, device: Device) -> None:
-    (m, n, k), x, w = product.sizes, product.x, product.w
-    rows, cols, _ = _staged_tile(product.sizes, device)
-    groups = _STAGE // w.group
-    stage = ceil_div(cols * (_STAGE // 2 + 3 * groups) + rows * _STAGE * x.itemsize, 1024) * 1024
-    stage += 16  # its two barriers
-    stages = device.shared_bytes_per_block // stage  # so that no SM is given two blocks
+    (m, _, k), x, w = product.sizes, product.x, product.w
+    rows, cols, warp_cols, slices = tile = _staged_tile(product.sizes, device)
+    groups, stage = _STAGE // w.group, tile.stage_bytes(w.group)
+    # A few rows leave room for the next launch. With more, no SM is given two blocks.
+    stages = (_HALF_SM if m <= _FEW_ROWS else device.shared_bytes_per_block) // stage
 
     def parameters(array: Array) -> TensorMap:
         aligned = matrices.row_major(array, array.dtype, aligned=True)
@@ -124,19 +146,26 @@ def _shared_x(rung: Int4Rung, product: Int4Product, device: Device) -> None:
         scales=scales,
         zero_points=scales if w.zero_points is None else parameters(w.zero_points),
     )
-    kernel, result = product.kernel(rung, w.group, rows, cols, stages)
-    warps = cols // _WARP_COLS * _STAGE // _PATCH + 1
-    grid = ceil_div(n, cols), ceil_div(m, rows)
-    kernel.dependent[grid, warps * WARP, stages * stage](maps, result, ceil_div(k, _STAGE))
+    kernel, result = product.kernel(rung, w.group, *tile, stages)
+    warps = cols // warp_cols * slices + 1
+    launch = kernel.dependent[tile.grid(product.sizes), warps * WARP, stages * stage]
+    launch(maps, result, ceil_div(k, _STAGE))
 
 
 def _refuses_shared_x(b: Quantized) -> str | None:
     return None if b.group in _STAGED_GROUPS else f"it takes groups of 32, 64 or 128, not {b.group}"
 
 
-def _suits_shared_x(sizes: Sizes, device: Device) -> bool:
-    """It needs rows to share, several stages' worth of k, and a block for most SMs."""
-    return sizes.m > 8 and sizes.k >= 4 * _STAGE and _staged_tile(sizes, device)[2] >= 0.6
+def _suits_shared_x(sizes: Sizes, b: Quantized, device: Device) -> bool:
+    """It needs several stages' worth of k, and a block for most SMs."""
+    tile = _staged_tile(sizes, device)
+    if sizes.m > _FEW_ROWS:
+        return sizes.k >= 4 * _STAGE and tile.busy(sizes, device) >= 0.6
+    # With little to share, it gains only with wide blocks of three stages, all resident at once.
+    assert b.group is not None
+    fits = tile.cols > 64 and 3 * tile.stage_bytes(b.group) <= _HALF_SM
+    resident = tile.grid(sizes)[0] <= 2 * device.sm_count and tile.busy(sizes, device) >= 0.85
+    return sizes.m <= 4 and sizes.k >= 6 * _STAGE and fits and resident
 
 
 RUNGS = (

@@ -68,6 +68,8 @@ def test_the_ladder():
     time, floor = times("gemm_int4/1x14336x4096"), 14336 * 4096 * 4.125 / 8 / 3.35e6
     assert time["plain"] > 2 * floor
     assert time["plain"] > time["peer"] > time["bit_tricks"] > 1.05 * time["mma"]
+    assert 1.03 * time["shared_x"] < time["mma"]
+    assert time["shared_x"] > floor + 1
     assert 2.8 < times("gemm/bfloat16-1x14336x4096")["auto"] / time["mma"] < 3.3
 
 
@@ -75,9 +77,10 @@ def test_what_rows_cost(recorded):
     curves = recorded("quantisation/rows")
     names = "mma", "shared_x", "cuBLAS, in bfloat16", "dequantise first"
     mma, shared, cublas, dequantised = ({int(m): t for m, t in curves[x].items()} for x in names)
-    assert mma[1] < shared[1] < 1.1 * mma[1]
+    assert shared[1] < mma[1]
+    assert mma[8] < shared[8]
     assert shared[16] < 0.9 * mma[16]
-    assert shared[16] < 1.2 * shared[1]
+    assert shared[16] < 1.03 * shared[8]
     assert cublas[128] < 1.2 * cublas[1]
     assert cublas[128] < shared[128] < mma[128] < dequantised[128]
 

@@ -55,7 +55,13 @@ def test_the_least_product_and_many_turns(rung, shape, group):
 
 
 @pytest.mark.parametrize(
-    ("rung", "shape"), [("mma", (7, 200, 160)), ("mma", (17, 200, 160)), ("shared_x", (9, 180, 64))]
+    ("rung", "shape"),
+    [
+        ("mma", (7, 200, 160)),
+        ("mma", (17, 200, 160)),
+        ("shared_x", (9, 180, 64)),
+        ("shared_x", (2, 220, 2080)),
+    ],
 )
 def test_wide_blocks(rung, shape):
     with tc.simulate(sm_count=2):
@@ -90,6 +96,7 @@ def test_scales_stored_the_other_way_round():
 
 def test_nothing_to_add_up():
     assert gemm(normal(0, 32), weights(8, 32)).shape == (0, 8)
+    assert gemm(normal(9, 2048), weights(0, 2048)).shape == (9, 0)
     assert not tc.to_numpy(gemm(normal(3, 0), weights(8, 0))).any()
     x = np.full((3, 32), np.nan, tc.bfloat16)
     assert not tc.to_numpy(gemm(x, weights(8, 32), alpha=0)).any()
@@ -134,7 +141,9 @@ def test_refusals():
 @pytest.mark.parametrize(
     ("shape", "options", "first"),
     [
-        ((1, 14336, 4096), {}, "int4_mma"),
+        ((1, 14336, 4096), {}, "int4_shared_x"),
+        ((4, 16384, 4096), {}, "int4_mma"),  # whose ring would have only two stages
+        ((8, 14336, 4096), {}, "int4_mma"),
         ((16, 14336, 4096), {}, "int4_shared_x"),
         ((16, 14336, 4096), {"group": 256}, "int4_mma"),
         ((16, 1536, 576), {"group": 64}, "int4_mma"),
