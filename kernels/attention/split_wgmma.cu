@@ -1,9 +1,8 @@
 // Rung 7's loop, over one split of the keys (see split.cuh). A tile's rows come from several heads,
 // so the consumers fetch their own queries.
-#include "consumer.cuh"
+#include "07_ping_pong.cu"
 #include "core/dependent_launch.cuh"
 #include "split.cuh"
-#include "turns.cuh"
 
 template <typename T, int D, int BM, int BN, int kStages>
 struct SplitBlock : Block<T, D, BM, BN, kStages, 1> {
@@ -42,33 +41,7 @@ __global__ void __launch_bounds__(Block::kThreads, 1)
     fence_async_proxy();
     NamedBarrier<Block::kConsumers * kWarpgroupSize>{Block::kConsumers + 1}.arrive_and_wait();
 
-    turns.take();
-    consumer.start_scores(block.keys.acquire(step));
-    turns.pass();
-    consumer.await_scores();
-    block.keys.release(step++);
-    consumer.weigh(job, split.begin);
-    consumer.round_weights();
-
-    for (int key = split.begin + Block::BN; key < job.end; key += Block::BN, ++step) {
-      turns.take();
-      consumer.start_scores(block.keys.acquire(step));
-      consumer.start_output(block.values.acquire(step - 1));
-      turns.pass();
-
-      consumer.await_scores(/* but_not_output: */ true);
-      block.keys.release(step);
-      consumer.weigh(job, key);
-
-      block.values.acquire(step - 1);  // returns at once, but stops ptxas hoisting the next line
-      consumer.await_output();
-      block.values.release(step - 1);
-      consumer.fade_output();
-      consumer.round_weights();
-    }
-
-    consumer.start_output(block.values.acquire(step - 1));
-    consumer.await_output();
+    attend_in_turns(block, consumer, turns, job, split.begin, step);
     split.store(consumer.out, consumer.softmax, 16 * consumer.warp);
   }
 }

@@ -2,8 +2,7 @@
 // from the readings of one SM.
 #include "05_warp_specialized.cu"
 #include "06_overlap.cu"
-#include "07_ping_pong.cu"
-#include "08_persistent.cu"
+#include "08_persistent.cu"  // and with it rung 7
 
 enum Event { kScoresStarted, kScoresReady, kOutputStarted, kOutputWanted, kOutputReady, kStored };
 
