@@ -2,15 +2,12 @@
 // the others are on their way. The ring is the warp's own, and needs no barrier of the block.
 #include "warp_decoder.cuh"
 
+// The block takes in a stretch of its share's keys, and leaves its warps' results in `memory`.
 template <typename T, int D, int kWarps, int kStages>
-__global__ void __launch_bounds__(kWarps* kWarpSize)
-    decode_pipelined(const __grid_constant__ Decoding<T> problem) {
+__device__ void attend(Share<T, kTile>& share, Stretch stretch,
+                       DecoderMemory<T, D, kWarps, kStages>& memory) {
   constexpr int kStep = kWarps * kTile;
-  auto& memory = dynamic_shared<DecoderMemory<T, D, kWarps, kStages>>();
-  Share<T, kTile> share(problem);
-  share.begin();
   const int warp = threadIdx.x / kWarpSize;
-  const Stretch stretch = stretch_of(share.length, kStep);
   const int start = stretch.begin + warp * kTile;
   auto& ring = memory.tiles[warp];
 
@@ -35,5 +32,14 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   }
 
   decoder.publish(memory.parts, share.rows);
+}
+
+template <typename T, int D, int kWarps, int kStages>
+__global__ void __launch_bounds__(kWarps* kWarpSize)
+    decode_pipelined(const __grid_constant__ Decoding<T> problem) {
+  auto& memory = dynamic_shared<DecoderMemory<T, D, kWarps, kStages>>();
+  Share<T, kTile> share(problem);
+  share.begin();
+  attend(share, stretch_of(share.length, kWarps * kTile), memory);
   share.finish(memory.parts);
 }

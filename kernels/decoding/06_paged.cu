@@ -2,15 +2,12 @@
 // So each tile's places are looked up one turn early. On an H100 that gains nothing.
 #include "warp_decoder.cuh"
 
+// The block takes in a stretch of its share's keys, and leaves its warps' results in `memory`.
 template <typename T, int D, int kWarps, int kStages>
-__global__ void __launch_bounds__(kWarps* kWarpSize)
-    decode_paged(const __grid_constant__ Decoding<T> problem) {
+__device__ void attend(Share<T, kTile>& share, Stretch stretch,
+                       DecoderMemory<T, D, kWarps, kStages>& memory) {
   constexpr int kStep = kWarps * kTile;
-  auto& memory = dynamic_shared<DecoderMemory<T, D, kWarps, kStages>>();
-  Share<T, kTile> share(problem);
-  share.begin();
   const int warp = threadIdx.x / kWarpSize;
-  const Stretch stretch = stretch_of(share.length, kStep);
   const int start = stretch.begin + warp * kTile;
   auto& ring = memory.tiles[warp];
   Place next = share.find(ring[0].position(start));
@@ -37,5 +34,14 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   }
 
   decoder.publish(memory.parts, share.rows);
+}
+
+template <typename T, int D, int kWarps, int kStages>
+__global__ void __launch_bounds__(kWarps* kWarpSize)
+    decode_paged(const __grid_constant__ Decoding<T> problem) {
+  auto& memory = dynamic_shared<DecoderMemory<T, D, kWarps, kStages>>();
+  Share<T, kTile> share(problem);
+  share.begin();
+  attend(share, stretch_of(share.length, kWarps * kTile), memory);
   share.finish(memory.parts);
 }

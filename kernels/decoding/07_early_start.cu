@@ -1,6 +1,6 @@
 // Rung 7: the memory would be idle between two kernels. So a block of rung 5 that has started early
 // asks L2 for its first tiles, and only then waits for the kernel before.
-#include "warp_decoder.cuh"
+#include "05_pipelined.cu"
 
 // That kernel may yet change the length, so this is only a guess, and a wrong one merely wastes the
 // request. Pages are not guessed: that would take a second trip to memory.
@@ -26,31 +26,6 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 1)
   Share<T, kTile> share(problem);
   prefetch_first_tile<D>(share, kStep);
   share.begin();
-  const int warp = threadIdx.x / kWarpSize;
-  const Stretch stretch = stretch_of(share.length, kStep);
-  const int start = stretch.begin + warp * kTile;
-  auto& ring = memory.tiles[warp];
-
-  // One group for each turn, even past the end, so that the count in the wait stays right.
-  auto fetch = [&](unsigned turn) {
-    const int first = start + turn * kStep;
-    auto& tile = ring[turn % kStages];
-    if (first < stretch.end) {
-      tile.fetch(share, first, share.find(tile.position(first)));
-    }
-    cp_async_commit();
-  };
-
-  for (int turn = 0; turn < kStages - 1; ++turn) fetch(turn);
-  WarpDecoder<T, D> decoder(share);
-  for (int turn = 0, first = start; first < stretch.end; ++turn, first += kStep) {
-    fetch(turn + kStages - 1);
-    cp_async_wait<kStages - 1>();
-    __syncwarp();  // every lane's copies have landed
-    decoder.add(ring[turn % kStages], first);
-    __syncwarp();  // and no lane still reads them
-  }
-
-  decoder.publish(memory.parts, share.rows);
+  attend(share, stretch_of(share.length, kStep), memory);
   share.finish(memory.parts);
 }

@@ -61,6 +61,10 @@ struct Share {
   __device__ void begin() {
     wait_for_previous_kernel();
     let_next_kernel_start();
+    read_length();
+  }
+
+  __device__ void read_length() {
     length = problem.lengths[sequence];
     faulty = length < 0 || length > problem.cache.capacity;
     if (faulty) length = 0;
@@ -81,20 +85,28 @@ struct Share {
     return wanted && exists;
   }
 
-  // Merges the block's parts, and stores the output, or else this split's partial results.
-  template <int kParts, int D>
-  __device__ void finish(const Parts<kParts, kRows, D>& parts) const {
+  // Merges the block's parts, and calls keep(row, col, result) for each four columns.
+  template <int kParts, int D, typename Keep>
+  __device__ void merge(const Parts<kParts, kRows, D>& parts, const Keep& keep) const {
     const bool spoilt = __syncthreads_or(faulty);
     for (unsigned i = threadIdx.x * 4; i < rows * D; i += blockDim.x * 4) {
       const int row = first_row + i / D, col = i % D;
       if (col >= problem.q.cols) continue;
       Partial merged = parts.merge(i / D, col);
       if (spoilt) merged.sum = NAN;
+      keep(row, col, merged);
+    }
+  }
+
+  // Stores the output, or else this split's partial results.
+  template <int kParts, int D>
+  __device__ void finish(const Parts<kParts, kRows, D>& parts) const {
+    merge(parts, [&](int row, int col, const Partial& merged) {
       if (gridDim.z == 1) {
         problem.store(sequence, kv_head, row, col, merged);
       } else {
         problem.partials_of(sequence, kv_head, row, col, gridDim.z)[blockIdx.z] = merged;
       }
-    }
+    });
   }
 };

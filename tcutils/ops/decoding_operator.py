@@ -45,8 +45,9 @@ class DecodeAttention(Operator[DecodingRung]):
         sequence's pages. A length of 0 gives zeros. A sequence whose length or pages lie outside
         the cache gets NaN, and nothing is read there.
 
-        Workspace: 8 bytes for each element of the result and each split of the keys; a copy of any
-        array whose rows are not whole, aligned chunks of 16 bytes.
+        Workspace: 8 bytes for each element of the result and each split of the keys (for the rung
+        "balanced", see the reference page); a copy of any array whose rows are not whole, aligned
+        chunks of 16 bytes.
         """
         q, k, v = of_one_dtype(self.name, q, k, v)
         if q.ndim != 3 and (q.ndim != 4 or q.shape[2] != 1):

@@ -32,6 +32,8 @@ LONGEST_GRID_AXIS = 65_535  # of y and z, which count KV heads and splits
 _TILE = 16  # rows, and keys, that a warp takes at once
 _TEAM_THREADS, _MERGE_THREADS = 256, 128
 _PARTIAL_BYTES = 32  # for four columns
+_CUT_BYTES, _CUT_LANES = 8, 8
+_LONG_WALK = 2048 * 128  # values of keys, which take a block several times what balancing costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,12 +129,18 @@ class OnTensorCores(DecodingRung):
     pipelined: bool = True
 
     def launch(self, step: Step, device: Device) -> None:
+        grid = (*step.grid(_TILE), self.splits or _splits(step, device))
+        kernel = self._configured(step, grid, device)
+        with _merging(step, grid[2]) as problem:
+            kernel(problem)
+
+    def _configured(self, step: Step, grid: tuple[int, ...], device: Device) -> Callable[..., None]:
+        """With large blocks if each has an SM to itself, and with small ones if not."""
         if step.width > _WIDEST_TILE:
             raise Unsupported(
                 f"decode_attention rung {self.name!r} cannot run: it takes heads of up to "
                 f"{_WIDEST_TILE} columns, not {step.dim}"
             )
-        grid = (*step.grid(_TILE), self.splits or _splits(step, device))
         warps, stages = (8, 2) if math.prod(grid) <= device.sm_count else (4, 3)
         stages = stages if self.pipelined else 1
         tile_bytes = 2 * _TILE * step.width * step.dtype.itemsize
@@ -143,8 +151,26 @@ class OnTensorCores(DecodingRung):
         while shared_bytes() > device.shared_bytes_per_block:
             warps, stages = (warps, 2) if stages > 2 else (warps // 2, stages)
         kernel = self._kernel(step, warps, *[stages] * self.pipelined)
-        with _merging(step, grid[2]) as problem:
-            kernel[grid, warps * WARP, shared_bytes()](problem)
+        return kernel[grid, warps * WARP, shared_bytes()]
+
+
+@dataclass(frozen=True, eq=False)
+class Balanced(OnTensorCores):
+    """Its splits are of the whole batch's keys, and not of each sequence's."""
+
+    def launch(self, step: Step, device: Device) -> None:
+        batch, kv_heads = step.q.shape[:2]
+        parts, pieces = ceil_div(step.group, _TILE), step.group * step.dim // 4
+        # Narrow heads, and many starts and ends, need a second block to keep an SM's loads coming.
+        crowded = step.width == 64 or math.prod(step.grid(_TILE)) > 8 * device.sm_count
+        splits = self.splits or max(1, (1 + crowded) * device.sm_count // (parts * kv_heads))
+        kernel = self._configured(step, (parts, kv_heads, splits), device)
+        problem = step.struct(empty((kv_heads * pieces, batch + splits, _PARTIAL_BYTES), np.uint8))
+        cuts = empty((splits, _CUT_BYTES), np.uint8)
+        kernel(problem, cuts)
+        grid = (ceil_div(pieces * _CUT_LANES, _MERGE_THREADS), kv_heads, splits)
+        merge = instance("decoding/merge_cuts.cu", "merge_cuts", step.dtype, _CUT_LANES)
+        merge.dependent[grid, _MERGE_THREADS](problem, cuts)
 
 
 def _splits(step: Step, device: Device) -> int:
@@ -185,6 +211,7 @@ _LADDER: tuple[tuple[str, str, Needs, Callable[..., DecodingRung]], ...] = (
     ("pipelined", "each warp has a ring of tiles", TENSOR_CORES, OnTensorCores),
     ("paged", "look pages up a turn early", TENSOR_CORES, OnTensorCores),
     ("early_start", "prefetch while the kernel before ends", TENSOR_CORES, OnTensorCores),
+    ("balanced", "equal shares of a batch of unequal lengths", TENSOR_CORES, Balanced),
 )
 RUNGS = {
     name: make(name, idea, f"decoding/{number:02}_{name}.cu", needs)
@@ -195,6 +222,9 @@ RUNGS = {
 def choose(step: Step, device: Device) -> DecodingRung:
     if TENSOR_CORES.unmet(step.dtype, device) or step.width > _WIDEST_TILE:
         return RUNGS["grouped"]
+    may_differ = step.lengths.each is not None and len(step.q) > 1
+    if may_differ and step.most_keys * step.width > _LONG_WALK * _splits(step, device):
+        return RUNGS["balanced"]
     one_wave = math.prod(step.grid(_TILE)) <= device.sm_count  # later waves cannot start early
     return RUNGS["early_start" if one_wave and step.cache.table is None else "pipelined"]
 

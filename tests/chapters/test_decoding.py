@@ -73,6 +73,16 @@ def test_paging_is_cheap_and_looking_ahead_gains_nothing(recorded):
         assert price - 1 < percent["paged"][size] < 5
 
 
+def test_equal_shares_follow_the_bytes(recorded):
+    plain, balanced = map(recorded("decoding/unequal").get, ("pipelined", "balanced"))
+    assert plain["128"] == pytest.approx(recorded("decoding/splits")["pipelined"]["1"], rel=0.15)
+    assert plain["128"] > 2 * balanced["128"]
+    assert all(balanced[n] < plain[n] for n in ("512", "2048"))
+    assert 0 < balanced["8192"] - plain["8192"] < 2.5
+    alone = times("1x32x8x8192x128")
+    assert 2.5 < alone["balanced"] - alone["pipelined"] < 6
+
+
 @pytest.mark.parametrize(
     ("case", "low", "high"),
     [

@@ -45,6 +45,12 @@ def test_any_number_of_splits(rung, splits):
     run_and_check(*step((700, 0, 3), page_size=1), rung=split(rung, splits))
 
 
+@pytest.mark.parametrize("splits", [1, 3, 11])
+def test_equal_shares_of_more_sequences_than_a_warp_has_lanes(splits):
+    lengths = (*[0, 9] * 17, 1100, 128, 3)
+    run_and_check(*step(lengths, heads=17, dim=24), rung=split("balanced", splits))
+
+
 @pytest.mark.parametrize(("heads", "kv_heads"), [(2, 2), (9, 3), (16, 1), (34, 2)])
 def test_any_group(heads, kv_heads):
     run_and_check(*step(heads=heads, kv_heads=kv_heads))
@@ -200,6 +206,22 @@ def test_splits_fill_the_last_wave(batch, keys, splits):
     assert launches[0].grid[2] == splits
 
 
+@pytest.mark.parametrize(
+    ("batch", "capacity", "kernel", "grid"),
+    [
+        (16, 8192, "decode_balanced", (1, 8, 16)),
+        (200, 4096, "decode_balanced", (1, 8, 33)),
+        (16, 2048, "decode_early_start", (16, 8, 1)),
+        (1, 65536, "decode_early_start", (1, 8, 8)),
+    ],
+)
+def test_lengths_that_may_be_very_unequal_are_balanced(batch, capacity, kernel, grid):
+    with plan(VIRTUAL_H100) as launches:
+        q, cache = (tc.empty((batch, *x, 128), tc.bfloat16) for x in [(32,), (8, capacity)])
+        decode_attention(q, cache, cache, tc.empty(batch, np.int32))
+    assert (launches[0].entry.name, launches[0].grid) == (kernel, grid)
+
+
 @pytest.mark.parametrize(("causal", "offset"), [(False, 0), (True, 595), (True, 300), (True, -2)])
 def test_a_few_queries_for_attention(causal, offset):
     random = np.random.default_rng(0)
@@ -281,7 +303,7 @@ def test_one_graph_serves_every_step_on_each_of_two_streams():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("rung", ["grouped", "auto"])
+@pytest.mark.parametrize("rung", ["grouped", "balanced", "auto"])
 def test_many_waves_against_pytorch(rung):
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -47,17 +48,24 @@ def generation() -> Output:
     return Output(markup.stepper(["step"], frames), description)
 
 
-def readers(run: Run) -> Output:
-    """Which keys each block of a traced run loaded. The cache has one head, and no gaps."""
+def _keys_read(run: Run) -> tuple[dict[int, set[int]], int]:
+    """The rows of keys that each traced block loaded, and how many rows a sequence has room for.
+
+    The cache has one head, and no gaps.
+    """
     launch = run.launches[0]
     keys = next(label for label in launch.labels if label.name.endswith("cache.k"))
-    length, row_bytes = keys.shape[2], keys.strides[2]
     read: dict[int, set[int]] = {}
     for access in launch.report.accesses:
         if access.array == keys.name:
-            rows = (access.addresses[access.active] - keys.address) // row_bytes
+            rows = (access.addresses[access.active] - keys.address) // keys.strides[2]
             read.setdefault(access.block, set()).update(rows.tolist())
+    return read, keys.shape[2]
 
+
+def readers(run: Run) -> Output:
+    """Which keys of its one sequence each block of a traced run loaded."""
+    read, length = _keys_read(run)
     canvas, left, room, pitch = Canvas(20 * len(read) + 26), 70, 620, 20
     for block, tokens in sorted(read.items()):
         y = pitch * block + 2
@@ -73,6 +81,36 @@ def readers(run: Run) -> Output:
     times = sum(map(len, read.values())) / length
     summary = f"{len(read)} blocks. Each key is loaded by {times:g} of them."
     return Output(canvas.svg(summary) + markup.caption(summary), summary)
+
+
+def shares(runs: Mapping[str, Run]) -> Output:
+    """How many keys of each sequence each block loaded, in several traced runs."""
+    loads: dict[str, list[Counter[int]]] = {}
+    for title, run in runs.items():
+        read, capacity = _keys_read(run)
+        loads[title] = [Counter(row // capacity for row in read[block]) for block in sorted(read)]
+    most = {title: max(own.total() for own in blocks) for title, blocks in loads.items()}
+    lines = [f"{title}: the busiest block has {keys:,} keys" for title, keys in most.items()]
+
+    canvas, left, y, scale = Canvas(0), 70, 0, 620 / max(most.values())
+    for line, blocks in zip(lines, loads.values(), strict=True):
+        canvas.text(left, y + 12, line, "start", bold=True)
+        y += 26
+        for block, own in enumerate(blocks):
+            canvas.text(left - 10, y + 8, f"block {block}", "end", size=12)
+            x = float(left)
+            for sequence, keys in sorted(own.items()):
+                colour = PALETTE[sequence % len(PALETTE)]
+                canvas.box(x, y, scale * keys, 16, colour, 45, label=str(keys), size=11)
+                x += scale * keys
+            y += 20
+        y += 8
+    canvas.height = y
+    description = f"{'; '.join(lines)}."
+    note = markup.caption(
+        "A box is the keys that a block loaded. Each sequence has its own colour."
+    )
+    return Output(canvas.svg(description) + note, description)
 
 
 def teams() -> Output:
