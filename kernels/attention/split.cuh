@@ -71,8 +71,7 @@ struct Split {
     for (int r = 0; r < 2; ++r) {
       const int row = first + top + lane / 4 + 8 * r;
       if (row >= rows) continue;
-      const long long number =
-          (1ll * batch * whole.q.heads + head(row)) * whole.q.rows + query(row);
+      const long long number = number_of(row);
       const Summary summary = {fmaxf(softmax.max[r] * scale, kLowest), softmax.sum[r]};
       const float* mine = out + 2 * r;  // a pair in every four
       if (gridDim.y == 1) {
@@ -93,10 +92,15 @@ struct Split {
     }
   }
 
- private:
-  __device__ int head(int row) const { return kv_head * mask.group + row % mask.group; }
-  __device__ int query(int row) const { return row / mask.group; }
+  // Where a row of the group lies in an array of heads, and its number among all the call's rows.
   __device__ T* row_in(const Heads<T>& array, int row) const {
     return &array(batch, head(row))(query(row), 0);
   }
+  __device__ long long number_of(int row) const {
+    return (1ll * batch * problem.whole.q.heads + head(row)) * problem.whole.q.rows + query(row);
+  }
+
+ private:
+  __device__ int head(int row) const { return kv_head * mask.group + row % mask.group; }
+  __device__ int query(int row) const { return row / mask.group; }
 };

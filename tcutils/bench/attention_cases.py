@@ -19,16 +19,22 @@ from tcutils.runtime.errors import Unsupported
 from tcutils.runtime.values import Array
 
 # The names that PyTorch has for them.
-LIBRARIES = {"cuDNN": "CUDNN_ATTENTION", "FlashAttention-2": "FLASH_ATTENTION"}
+_BACKENDS = {
+    "cuDNN": "CUDNN_ATTENTION",
+    "FlashAttention-2": "FLASH_ATTENTION",
+    "PyTorch, unfused": "MATH",
+    "PyTorch, 3 × TF32": "EFFICIENT_ATTENTION",  # each float32 product is three on tensor cores
+}
+LIBRARIES, _FOR_FLOAT32 = [*_BACKENDS][:2], [*_BACKENDS][2:]
 _CHECKED_QUERIES = 48
 
 
 def library(name: str, causal: bool) -> Callable[..., Any]:
-    """One of LIBRARIES, as a function of the tensors q, k and v."""
+    """One of PyTorch's backends, as a function of the tensors q, k and v."""
 
     def run(q: Any, k: Any, v: Any, *_: Any) -> Any:
         nn = peers.pytorch().nn
-        with nn.attention.sdpa_kernel(getattr(nn.attention.SDPBackend, LIBRARIES[name])):
+        with nn.attention.sdpa_kernel(getattr(nn.attention.SDPBackend, _BACKENDS[name])):
             try:
                 return nn.functional.scaled_dot_product_attention(
                     q, k, v, is_causal=causal, enable_gqa=q.shape[1] != k.shape[1]
@@ -80,13 +86,17 @@ def comparison(
         ours={name: functools.partial(run, rung=rung) for name, rung in named.items()},
         checker=functools.partial(_checker, causal),
         peers={name: library(name, causal) for name in libraries},
-        tensor_cores=True,
+        tensor_cores=dtype != np.float32,
     )
 
 
 # The top rung of cards other than Hopper, beside the library that has the same instructions.
 _portable = functools.partial(
     comparison, rungs=["cp_async"], libraries=["FlashAttention-2"], topic="rung4"
+)
+
+_in_float32 = functools.partial(
+    comparison, rungs=["tiled", "auto"], dtype=np.dtype(np.float32), libraries=_FOR_FLOAT32
 )
 
 _TUNINGS = {
@@ -109,4 +119,6 @@ CASES = (
     _portable(4, 16, 4096, 128, causal=True),
     _portable(16, 12, 1024, 64, causal=True),
     _portable(2, 8, 4096, 256),
+    _in_float32(4, 8, 1024, 64),
+    _in_float32(4, 16, 1024, 128),
 )

@@ -50,9 +50,9 @@ class Attention(Operator[AttentionRung]):
         If `causal`, query i sees only the keys up to i + `query_offset`. With `return_lse`, the
         result is a pair: the output, and the log-sum-exp of each query's scaled scores.
 
-        Workspace: a copy of any array whose rows are not contiguous, or on tensor cores not whole,
-        aligned chunks of 16 bytes; for the rung "three_kernels", 4 bytes for each score; where
-        "auto" shares out the keys, 4 bytes for each element of each partial result.
+        Workspace: a copy of any array whose rows are not contiguous, or not whole, aligned chunks
+        of 16 bytes (rungs 1 and 2 need no chunks); for the rung "three_kernels", 4 bytes for each
+        score; where "auto" shares out the keys, 4 bytes for each element of each partial result.
         """
         q, k, v = inputs(self.name, q, k, v)
         if return_lse and not q.shape[3]:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
 
 from tcutils.ops import attention_hopper, attention_rungs, decoding_rungs
 from tcutils.ops.attention_problem import HOPPER, TENSOR_CORES, AttentionRung, Problem
-from tcutils.ops.ladder import instance
+from tcutils.ops.ladder import Needs, instance
 from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
 from tcutils.runtime.devices import Device
@@ -14,10 +17,25 @@ from tcutils.runtime.module import template_id
 from tcutils.runtime.values import NULL, Struct
 from tcutils.sim.types import WARP, round_up
 
-Tiles = attention_hopper.Tiles | attention_rungs.Tiles
+
+@dataclass(frozen=True)
+class FloatTiles:
+    """Those of kernels/attention/split_float.cu, whose blocks differ only in their rows."""
+
+    BM: int
+    BN: ClassVar[int] = 64
+    threads: ClassVar[int] = 256
+
+    def shared_bytes(self, dim: int) -> int:
+        rows_of_heads, padding = self.BM + 2 * self.BN, 4
+        return 4 * (rows_of_heads * (round_up(dim, 64) + padding) + self.BM * (self.BN + padding))
+
+
+Tiles = attention_hopper.Tiles | attention_rungs.Tiles | FloatTiles
 
 _WIDEST = max(attention_hopper.TILINGS)
 _WARP_ROWS = 16
+_FLOAT32 = Needs({np.dtype(np.float32): 75})
 _MERGE_THREADS, _PARTS_PER_LANE, _MOST_LANES = 256, 4, 16
 
 # Fitted to times on Hopper.
@@ -26,10 +44,15 @@ _MERGE_LAUNCH, _MERGED_ROW = 8192, 384  # and a merge, and each row of a part, a
 
 _SHORTEST_SPLIT = 512  # keys, for mma.sync
 
+# In float32, in the same way.
+_FLOAT_START_UP = 64
+_FLOAT_STEP = 24  # fetching and loading a tile of keys costs as much as this many more rows
+_FLOAT_MERGE_LAUNCH, _FLOAT_MERGED_ROW = 2048, 32
+
 
 @dataclass(frozen=True)
 class Launcher:
-    """A rung's `launch`. The tiles say which kernel: that of wgmma, or that of mma.sync."""
+    """A rung's `launch`. The tiles say which kernel: that of wgmma, mma.sync or float32."""
 
     tiles: Tiles
     splits: int
@@ -50,6 +73,9 @@ class Launcher:
             k, v = (attention_hopper.panels(x, tiles.BN) for x in (problem.k, problem.v))
             kernel = instance(rung.source, name, block)
             kernel.dependent[grid, tiles.threads, shared](k, v, argument)
+        elif isinstance(tiles, FloatTiles):
+            kernel = instance(rung.source, name, tiles.BM, round_up(dim, 64))
+            kernel[grid, tiles.threads, shared](argument)
         else:
             kernel = instance(rung.source, name, problem.dtype, tiles.BM, tiles.BN, dim)
             kernel[grid, tiles.BM // _WARP_ROWS * WARP, shared](argument)
@@ -64,15 +90,22 @@ class Launcher:
 
 def with_splits(tiles: Tiles, splits: int) -> AttentionRung:
     """A rung that shares the keys of each tile of rows among just so many blocks."""
-    on_hopper = isinstance(tiles, attention_hopper.Tiles)
-    name, needs = ("split_wgmma", HOPPER) if on_hopper else ("split_mma", TENSOR_CORES)
+    name, needs = {
+        attention_hopper.Tiles: ("split_wgmma", HOPPER),
+        attention_rungs.Tiles: ("split_mma", TENSOR_CORES),
+        FloatTiles: ("split_float", _FLOAT32),
+    }[type(tiles)]
     idea = "blocks share out the keys"
     return AttentionRung(name, idea, f"attention/{name}.cu", needs, Launcher(tiles, splits))
 
 
 def choose(problem: Problem, device: Device) -> AttentionRung | None:
     """Such a rung, if it should beat both the ladder and the kernels of decoding."""
-    if TENSOR_CORES.unmet(problem.dtype, device) or problem.dim > _WIDEST:
+    if problem.dim > _WIDEST:
+        return None
+    if problem.dtype == np.float32:
+        return None if decoding_rungs.serves(problem, device) else _in_float32(problem, device)
+    if TENSOR_CORES.unmet(problem.dtype, device):
         return None
     if decoding_rungs.serves(problem, device) and not _decoding_rereads_much(problem, device):
         return None
@@ -141,3 +174,22 @@ def _on_wgmma(problem: Problem, device: Device) -> AttentionRung | None:
     best = min(times, key=times.__getitem__)
     unsplit = min(attention_hopper.times_for(problem, device).values())
     return with_splits(*best) if times[best] < unsplit else None
+
+
+def _in_float32(problem: Problem, device: Device) -> AttentionRung | None:
+    """The tiles and splits that should finish first, if any fit in the card's shared memory."""
+    sms, times = device.sm_count, {}
+    for tiles in map(FloatTiles, (16, 32, 64, 128)):
+        has_registers = tiles.BM * problem.dim <= 128 * 128
+        if not has_registers or tiles.shared_bytes(problem.dim) > device.shared_bytes_per_block:
+            continue
+        blocks = _blocks(problem, tiles)
+        for waves in (0, 1, 2, 3):
+            splits = _without_empty(waves * sms // blocks, problem, tiles)
+            keys = round_up(ceil_div(problem.keys, splits), tiles.BN) + _FLOAT_START_UP
+            time: float = ceil_div(blocks * splits, sms) * (tiles.BM + _FLOAT_STEP) * keys
+            if splits > 1:
+                parts = problem.batch * problem.heads * problem.queries * splits
+                time += _FLOAT_MERGE_LAUNCH + _FLOAT_MERGED_ROW * parts / sms
+            times[tiles, splits] = time
+    return with_splits(*min(times, key=times.__getitem__)) if times else None

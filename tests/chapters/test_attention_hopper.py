@@ -104,4 +104,15 @@ def test_beside_the_libraries():
 
 def test_few_queries_leave_rung_8_behind():
     few = times("few_queries")
-    assert 2.5 < few.get("persistent", few["auto"]) / few["FlashAttention-2"] < 3.5
+    assert 2.5 < few["persistent"] / few["FlashAttention-2"] < 3.5
+    assert few["auto"] / few["persistent"] == pytest.approx(0.25, abs=0.03)
+    assert few["auto"] < few["FlashAttention-2"] < few["cuDNN"]
+
+
+def test_float32():
+    narrow, wide = (times(f"attention/float32-{x}") for x in ("4x8x1024x64", "4x16x1024x128"))
+    assert narrow["tiled"] / narrow["auto"] == pytest.approx(4 / 3, abs=0.07)
+    assert wide["tiled"] > 1.5 * wide["auto"]
+    assert 0.85 < wide["PyTorch, 3 × TF32"] / wide["auto"] < 1
+    for time in (narrow, wide):
+        assert time["PyTorch, unfused"] > 1.5 * max(time["auto"], time["PyTorch, 3 × TF32"])

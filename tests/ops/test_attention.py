@@ -9,7 +9,7 @@ import tcutils as tc
 from tcutils.ops import Mismatch, attention, check, poisoned
 from tcutils.ops.attention_hopper import TILINGS
 from tcutils.ops.attention_rungs import Tiles, tuned
-from tcutils.ops.attention_split import with_splits
+from tcutils.ops.attention_split import FloatTiles, with_splits
 from tcutils.runtime.devices import VIRTUAL_H100
 from tcutils.runtime.nvrtc import diagnostics
 from tcutils.runtime.planning import plan
@@ -19,7 +19,11 @@ PLAIN_RUNGS = attention.rungs[:2]
 EVERY_RUNG = pytest.mark.parametrize("rung", attention.rungs)
 SPLIT_RUNGS = {
     rung.name: rung
-    for rung in (with_splits(Tiles(64, 64, 16), 5), with_splits([*TILINGS[64]][1], 3))
+    for rung in (
+        with_splits(Tiles(64, 64, 16), 5),
+        with_splits([*TILINGS[64]][1], 3),
+        with_splits(FloatTiles(64), 3),
+    )
 }
 DECLARED = attention.ladder | SPLIT_RUNGS
 
@@ -28,7 +32,7 @@ DECLARED = attention.ladder | SPLIT_RUNGS
 def needs_a_card_with_the_rung(request):
     parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
     rung = DECLARED.get(parameters.get("rung"))
-    if rung and (reason := rung.needs.unmet(tc.bfloat16, tc.device())):
+    if rung and (reason := rung.needs.unmet([*rung.needs.dtypes][-1], tc.device())):
         pytest.skip(reason)
 
 
@@ -70,7 +74,8 @@ def sequence_major(x):
 def test_hard_heads_in_a_transposed_view_with_rows_that_see_no_key(rung):
     length = 270 if DECLARED[rung].needs.hopper_only else 70  # more than a tile of keys
     dim = 16 if rung in PLAIN_RUNGS else 64
-    q, k, v = qkv(length + 70, length, dim, batch=3, heads=4, kv_heads=2)
+    dtype = np.float32 if rung == "split_float" else np.float16
+    q, k, v = qkv(length + 70, length, dim, dtype, batch=3, heads=4, kv_heads=2)
     q[0, :2], k[0, 0] = 30 * q[0, :2], 30 * k[0, 0]
     q[0, 2:], k[0, 1] = 1e4 * q[0, 2:], 1e4 * k[0, 1]  # scores near a billion
     q[1, 0], q[1, 1], k[1, 0] = 1, -1, np.linspace(5, 40, length)[:, None]  # rising, and falling

@@ -7,7 +7,7 @@ import pytest
 
 import tcutils as tc
 from tcutils.ops import attention, attention_hopper, attention_rungs, check, poisoned
-from tcutils.ops.attention_split import with_splits
+from tcutils.ops.attention_split import FloatTiles, with_splits
 from tcutils.runtime.devices import VIRTUAL_H100
 from tcutils.runtime.planning import plan
 
@@ -21,13 +21,16 @@ TURING = dataclasses.replace(VIRTUAL_H100, capability=75, sm_count=40, shared_by
         (attention_rungs.Tiles(32, 32, 16), 9, 40),
         (attention_hopper.Tiles(64, 64, 2, 1), 1, 72),
         (attention_hopper.Tiles(64, 64, 2, 1), 6, 72),  # the last split has no keys
+        (FloatTiles(16), 6, 18),
+        (FloatTiles(128), 1, 72),
     ],
     ids=str,
 )
 def test_groups_of_three_against_a_cache_whose_end_is_unwritten(tiles, splits, dim):
     random = np.random.default_rng(3)
-    q = random.standard_normal((1, 6, 23, dim)).astype(tc.bfloat16)
-    k, v = random.standard_normal((2, 1, 2, 300, dim)).astype(tc.bfloat16)
+    dtype = np.float32 if isinstance(tiles, FloatTiles) else tc.bfloat16
+    q = random.standard_normal((1, 6, 23, dim)).astype(dtype)
+    k, v = random.standard_normal((2, 1, 2, 300, dim)).astype(dtype)
     k[:, :, 270:] = v[:, :, 270:] = np.nan
     arguments, rung = (q, k, v, True, None, 247, True), with_splits(tiles, splits)
     with tc.simulate():
@@ -58,6 +61,23 @@ def test_what_auto_chooses(device, sizes, kernel, grid):
     assert (launches[0].entry.name, launches[0].grid) == (kernel, grid)
     assert not launches[0].entry.resources.spill_bytes
     assert "(C75" not in launches[0].entry.binary.log  # no wgmma was serialised
+
+
+@pytest.mark.parametrize(
+    ("device", "sizes", "kernel", "grid"),
+    [
+        (VIRTUAL_H100, (64, 1024, 1024, 128), "attention_split_float", (512, 1, 1)),
+        (VIRTUAL_H100, (8, 16, 8192, 64), "attention_split_float", (8, 16, 1)),
+        (TURING, (64, 1024, 1024, 128), "attention_tiled", (1024, 1, 1)),
+    ],
+)
+def test_what_auto_chooses_in_float32(device, sizes, kernel, grid):
+    heads, queries, keys, dim = sizes
+    with plan(device) as launches:
+        cache = tc.empty((1, heads, keys, dim))
+        attention(tc.empty((1, heads, queries, dim)), cache, cache)
+    assert (launches[0].entry.name, launches[0].grid) == (kernel, grid)
+    assert not launches[0].entry.resources.spill_bytes
 
 
 @pytest.mark.gpu
