@@ -48,7 +48,7 @@ def test_the_ladder():
     assert 1.01 < gelu["PyTorch"] / gelu["vectors"] < 1.1
 
 
-@pytest.mark.parametrize("case", ["gelu", "add", "add-row", "add-column"])
+@pytest.mark.parametrize("case", ["gelu", "add", "add-row", "add-column", "add-transposed"])
 def test_the_top_rung_runs_at_the_speed_of_a_copy(case):
     found = times(case)
     ours = found.get("auto") or found["vectors"]
@@ -82,9 +82,10 @@ def test_only_functions_over_the_budget_are_slower(recorded):
     assert 0.9 < speeds["gelu, with erff"] / speeds["gelu"] < 0.99
 
 
-def test_layouts_that_need_no_tiles_cost_next_to_nothing(recorded):
+def test_tiles_cost_little_and_other_layouts_next_to_nothing(recorded):
     speeds = recorded("elementwise/limits")["layouts"]
-    del speeds["only the input transposed"], speeds["the same, with an odd width"]
+    for tiled in ("only the input transposed", "the same, with an odd width"):
+        assert speeds.pop(tiled) / speeds["aligned"] == pytest.approx(0.95, abs=0.025)
     assert min(speeds.values()) > 0.95 * speeds["aligned"]
 
 
