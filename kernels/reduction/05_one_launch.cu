@@ -6,22 +6,17 @@
 // Reduces each row of n elements with `parts` blocks. A whole array is one row.
 template <typename T, typename Out, typename Reducer, int THREADS, int LOADS>
 __global__ void __launch_bounds__(THREADS, kResidentThreads / THREADS)
-    reduce_one_launch(long long n, const T* x, float divisor, Out* out, int parts,
+    reduce_one_launch(long long n, Pitched<T> x, float divisor, Out* out, int parts,
                       typename Reducer::State* partials, unsigned* tickets) {
   const Reducer reducer;
   const int row = blockIdx.x / parts, part = blockIdx.x % parts;
-  auto state = fold<THREADS, LOADS>(reducer, n, x + row * n, threadIdx.x, part, parts);
+  auto state = fold<THREADS, LOADS>(reducer, n, x.row(row), threadIdx.x, part, parts);
   state = block_reduce(state, reducer);
 
   if (parts > 1) {
     if (threadIdx.x == 0) partials[blockIdx.x] = state;
     if (!arrives_last(&tickets[row], parts)) return;
-    state = reducer.identity();
-#pragma unroll 4
-    for (int i = threadIdx.x; i < parts; i += THREADS) {
-      state = reducer(state, partials[row * parts + i]);
-    }
-    state = block_reduce(state, reducer);
+    state = merge_in_block(reducer, parts, partials + row * parts);
   }
   if (threadIdx.x == 0) out[row] = Out(reducer.finish(state, divisor));
 }

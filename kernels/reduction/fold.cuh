@@ -2,6 +2,15 @@
 #pragma once
 #include "reducers.cuh"
 
+// Rows that start `pitch` elements apart, so they may be slices of longer ones.
+template <typename T>
+struct Pitched {
+  const T* data;
+  long long pitch;
+
+  __device__ const T* row(long long index) const { return data + index * pitch; }
+};
+
 // The state of one thread's share of n elements. They are dealt out in tiles to `parts` teams of
 // LANES threads, and this is thread `lane` of team `part`.
 template <int LANES, int LOADS, typename Reducer, typename T>
@@ -32,4 +41,13 @@ __device__ auto fold(Reducer reducer, long long n, const T* x, int lane, int par
   if (in_head) state = reducer(state, reducer.of(Floats<1>{before}, lane, 1));
   if (in_tail) state = reducer(state, reducer.of(Floats<1>{after}, array.tail + lane, 1));
   return state;
+}
+
+// Merges partial results, in an order that is always the same. The whole block must call it.
+template <typename Reducer, typename State>
+__device__ State merge_in_block(Reducer reducer, int count, const State* partials) {
+  State state = reducer.identity();
+#pragma unroll 8
+  for (int i = threadIdx.x; i < count; i += blockDim.x) state = reducer(state, partials[i]);
+  return block_reduce(state, reducer);
 }

@@ -2,13 +2,6 @@
 // shared memory.
 #include "fold.cuh"
 
-// Rows that start `pitch` elements apart, so they may be slices of longer ones.
-template <typename T>
-struct Pitched {
-  const T* data;
-  long long pitch;
-};
-
 template <typename T, typename Out, typename Reducer, int THREADS, int LOADS, int LANES>
 __global__ void __launch_bounds__(THREADS, kResidentThreads / THREADS)
     reduce_short_rows(long long rows, int n, Pitched<T> x, float divisor, Out* out) {
@@ -16,7 +9,7 @@ __global__ void __launch_bounds__(THREADS, kResidentThreads / THREADS)
   const long long row = 1LL * blockIdx.x * (THREADS / LANES) + threadIdx.x / LANES;
   const int lane = threadIdx.x % LANES;
   auto state = reducer.identity();
-  if (row < rows) state = fold<LANES, LOADS>(reducer, n, x.data + row * x.pitch, lane, 0, 1);
+  if (row < rows) state = fold<LANES, LOADS>(reducer, n, x.row(row), lane, 0, 1);
   state = warp_reduce<LANES>(state, reducer);  // lanes with no row must still shuffle
   if (row < rows && lane == 0) out[row] = Out(reducer.finish(state, divisor));
 }

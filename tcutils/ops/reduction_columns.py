@@ -18,14 +18,12 @@ from tcutils.ops.reduction_job import (
     Job,
     parts_for,
 )
-from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
 from tcutils.runtime.values import Struct
 from tcutils.sim.types import WARP
 
 MOST_Z = 64  # CUDA's limit on a block
 STRIP_BYTES = 512  # the width of a block's strip of columns
-PARTIALS_PER_THREAD = 128  # the most that a thread of a strip's last block has to merge
 TALL = 1024  # rows: beside so many, a partial result for each row of a group costs little
 FEW_ROWS, LONG_ROW, MANY_RESULTS = 8, 1024, 2**20  # elements, for few_rows.cu
 SMALL_BYTES = 128 * 1024  # an array of no more is not worth a second launch
@@ -33,19 +31,16 @@ SMALL_BYTES = 128 * 1024  # an array of no more is not worth a second launch
 
 def launch(job: Job) -> None:
     """Wide loads need whole, aligned packs. Where the rows are not, there are three ways round."""
-    row_bytes, access = job.inner * job.x.itemsize, _widest_access(job)
-    if access == CHUNK or job.n == 0:
-        _columns(job)
-    elif job.outer > 1 and job.n * row_bytes <= TILE_BYTES and _starves_threads(job, access):
+    access = _widest_access(job)
+    ragged = access < CHUNK and job.n > 0
+    if ragged and _in_small_slabs(job, access):
         _small_slabs(job)
-    elif (
-        job.n <= FEW_ROWS and access <= 4 and job.inner >= LONG_ROW and job.out.size >= MANY_RESULTS
-    ):
+    elif ragged and _in_few_rows(job, access):
         _few_rows(job)
-    elif _worth_grouping(job):
-        _odd_columns(job)
+    elif _strips(job, access).parts > 1 or (ragged and _worth_grouping(job)):
+        _tall_columns(job)
     else:
-        _columns(job)
+        _columns(job, access)
 
 
 def _widest_access(job: Job) -> int:
@@ -55,9 +50,16 @@ def _widest_access(job: Job) -> int:
     return math.gcd(CHUNK, job.inner * job.x.itemsize, job.x.data.ptr)
 
 
-def _starves_threads(job: Job, access: int) -> bool:
-    """Whether those of columns.cu would each load too little to repay their meeting."""
-    return bool(access == 2 or job.n * min(job.inner * job.x.itemsize, SECTOR) < 4 * LINE)
+def _in_small_slabs(job: Job, access: int) -> bool:
+    """Whether a slab fits a tile, and the threads of columns.cu would each load too little."""
+    row_bytes = job.inner * job.x.itemsize
+    starved = access == 2 or job.n * min(row_bytes, SECTOR) < 4 * LINE
+    return bool(job.outer > 1 and job.n * row_bytes <= TILE_BYTES and starved)
+
+
+def _in_few_rows(job: Job, access: int) -> bool:
+    wide = job.inner >= LONG_ROW and job.out.size >= MANY_RESULTS
+    return bool(job.n <= FEW_ROWS and access <= 4 and wide)
 
 
 def _worth_grouping(job: Job) -> bool:
@@ -73,7 +75,7 @@ class _Strips:
     count: int  # across a row
     block: tuple[int, int, int]
     groups: int  # of blocks, which have no result in common
-    parts: int  # blocks in a group
+    parts: int  # blocks that should share a group's rows
 
     @staticmethod
     def of(outer: int, n: int, across: int, widest: int, access: int, loads: int) -> _Strips:
@@ -88,21 +90,25 @@ class _Strips:
         return _Strips(count, (x, y, z), groups, parts_for(groups, ceil_div(n, y * loads)))
 
 
-def _columns(job: Job) -> None:
-    row_bytes, access = job.inner * job.x.itemsize, _widest_access(job)
-    width, loads = access // job.x.itemsize, min(LOADS * CHUNK // access, 16)
+def _loads(access: int) -> int:
+    return min(LOADS * CHUNK // access, 16)
 
-    # Wide strips suit the memory. Narrow ones give more blocks, and each fewer partial results.
+
+def _strips(job: Job, access: int) -> _Strips:
+    """Those of columns.cu. Wide strips suit the memory, and narrow ones give more blocks."""
+    row_bytes, loads = job.inner * job.x.itemsize, _loads(access)
     plenty = job.outer * row_bytes >= 4 * STRIP_BYTES
     widest = (STRIP_BYTES if plenty else LINE) // access
     if plenty and job.n <= 2 * loads:
         widest = THREADS
-    strips = _Strips.of(job.outer, job.n, row_bytes // access, widest, access, loads)
-    parts = min(strips.parts, PARTIALS_PER_THREAD // width * strips.block[1])
-    kernel = job.kernel("reduction/columns.cu", "reduce_columns", THREADS, loads, width)
-    shape, shared = (job.outer, job.n, job.inner), job.meeting_place(parts, strips.groups)
-    kernel[(strips.groups, parts), strips.block](
-        *shape, job.x, job.divisor, job.out, strips.count, *shared
+    return _Strips.of(job.outer, job.n, row_bytes // access, widest, access, loads)
+
+
+def _columns(job: Job, access: int) -> None:
+    strips, width = _strips(job, access), access // job.x.itemsize
+    kernel = job.kernel("reduction/columns.cu", "reduce_columns", THREADS, _loads(access), width)
+    kernel[strips.groups, strips.block](
+        job.outer, job.n, job.inner, job.x, job.divisor, job.out, strips.count
     )
 
 
@@ -126,8 +132,8 @@ def _few_rows(job: Job) -> None:
     kernel[job.outer * strips, threads](job.n, job.inner, job.x, job.divisor, job.out, strips)
 
 
-def _odd_columns(job: Job) -> None:
-    source, row_bytes = "reduction/odd_columns.cu", job.inner * job.x.itemsize
+def _tall_columns(job: Job) -> None:
+    source, row_bytes = "reduction/tall_columns.cu", job.inner * job.x.itemsize
     group = CHUNK // math.gcd(CHUNK, row_bytes)
     aligned = job.x.data.ptr % CHUNK == 0 and (job.outer == 1 or job.n % group == 0)
     longest_head = 0 if aligned else CHUNK - job.x.itemsize
@@ -137,7 +143,7 @@ def _odd_columns(job: Job) -> None:
 
     across = group * row_bytes // CHUNK
     strips = _Strips.of(job.outer, tall, across, STRIP_BYTES // CHUNK, CHUNK, LOADS)
-    partials = empty(strips.parts * group * job.out.size * job.reducer.state_words)
+    partials = job.partials(strips.parts * group)
     fold = instance(source, "fold_groups", job.x.dtype, job.reducer.cpp, THREADS, LOADS)
     fold[(strips.groups, strips.parts), strips.block](slabs, strips.count, partials)
 

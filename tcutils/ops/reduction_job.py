@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tcutils.ops.ladder import CppType, instance
 from tcutils.ops.matrices import CHUNK
-from tcutils.runtime.arrays import empty, zeros
+from tcutils.runtime.arrays import empty
 from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.kernel import Kernel
-from tcutils.runtime.values import Array
+from tcutils.runtime.values import Array, Struct
 
 THREADS = 256
 LOADS, LONG_LOADS = 4, 8  # that a thread has in flight; more where there is plenty to read
@@ -50,11 +49,14 @@ class Job:
     def kernel(self, source: str, name: str, *sizes: int) -> Kernel:
         return instance(source, name, self.x.dtype, self.out.dtype, self.reducer.cpp, *sizes)
 
-    def meeting_place(self, parts: int, groups: int) -> tuple[Any, Any]:
-        """Room for the partial results, and a ticket counter for each group of `parts` blocks."""
-        if parts == 1:
-            return None, None
-        return empty(parts * self.out.size * self.reducer.state_words), zeros(groups, np.uint32)
+    @property
+    def rows(self) -> Struct:
+        """`x` as a Pitched (kernels/reduction/fold.cuh), if `inner` is 1."""
+        return Struct(data=self.x, pitch=np.int64(self.n if self.pitch is None else self.pitch))
+
+    def partials(self, each: int) -> Array:
+        """Room for `each` partial results of every result."""
+        return empty(each * self.out.size * self.reducer.state_words)
 
 
 def parts_for(groups: int, turns: int) -> int:

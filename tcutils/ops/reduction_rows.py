@@ -6,12 +6,10 @@ import itertools
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from tcutils.ops.matrices import CHUNK, SECTOR
-from tcutils.ops.reduction_job import BLOCKS, LOADS, THREADS, TILE_BYTES, Job
+from tcutils.ops.reduction_job import LOADS, THREADS, TILE_BYTES, Job
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
-from tcutils.runtime.values import Array, Struct
+from tcutils.runtime.values import Array
 from tcutils.sim.types import WARP
 
 TINY_BYTES, SHORT_BYTES = 256, 32_768  # the longest rows for a thread, and for a warp
@@ -24,9 +22,7 @@ def pitch_of(x: Array) -> int | None:
     row_bytes, axes = x.shape[-1] * x.itemsize, zip(x.shape[:-1], x.strides, strict=False)
     steps = [(length, stride) for length, stride in axes if length > 1]
     even = all(outer == n * inner for (_, outer), (n, inner) in itertools.pairwise(steps))
-    # A row gets a warp at most, so long ones must be many.
-    longest = 2**31 - 1 if x.size // x.shape[-1] >= BLOCKS else 2 * WARP * LOADS * CHUNK
-    return steps[-1][1] // x.itemsize if even and 2 * SECTOR <= row_bytes <= longest else None
+    return steps[-1][1] // x.itemsize if even and row_bytes >= 2 * SECTOR else None
 
 
 def launch(job: Job, long_rows: Callable[[Job], None]) -> None:
@@ -37,11 +33,9 @@ def launch(job: Job, long_rows: Callable[[Job], None]) -> None:
     # Threads that read rows of whole packs from shared memory have bank conflicts, which only a
     # few elements can afford.
     for_a_thread = TINY_BYTES if row_bytes % CHUNK else 8 * job.x.itemsize
-    if job.pitch is not None:
-        _short_rows(job)
-    elif row_bytes > for_a_warp or job.outer == 1:
+    if row_bytes > for_a_warp or job.outer == 1:
         long_rows(job)
-    elif 0 < row_bytes <= for_a_thread:
+    elif 0 < row_bytes <= for_a_thread and job.pitch is None:
         _tiny_rows(job)
     else:
         _short_rows(job)
@@ -56,7 +50,7 @@ def _short_rows(job: Job) -> None:
     lanes = min(WARP, next_power_of_two(max(fewest, ceil_div(packs, LOADS))))
     kernel = job.kernel("reduction/short_rows.cu", "reduce_short_rows", THREADS, LOADS, lanes)
     kernel[ceil_div(job.outer, THREADS // lanes), THREADS](
-        job.outer, job.n, Struct(data=job.x, pitch=np.int64(pitch)), job.divisor, job.out
+        job.outer, job.n, job.rows, job.divisor, job.out
     )
 
 

@@ -7,20 +7,35 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from tcutils.ops import reduction_columns, reduction_rows
 from tcutils.ops.ladder import Rung, instance
 from tcutils.ops.matrices import CHUNK
 from tcutils.ops.operands import EVERY_CARD
-from tcutils.ops.reduction_job import LOADS, LONG_LOADS, THREADS, Job, parts_for
+from tcutils.ops.reduction_job import (
+    BLOCKS,
+    LOADS,
+    LONG_LOADS,
+    THREADS,
+    UNSPLIT_TURNS,
+    Job,
+    parts_for,
+)
 from tcutils.runtime.arrays import zeros
 from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.kernel import Kernel
+from tcutils.sim.types import WARP
 
 TREE_THREADS = 1024  # of rungs 1 to 3, whose atomics are fewest with the largest block
+_MANY_BLOCKS = 8 * BLOCKS  # short ones, whose last wave costs little if it is partly empty
+
+Launcher = Callable[["ReductionRung", Job], None]
 
 
 @dataclass(frozen=True, eq=False)
 class ReductionRung(Rung):
-    launch: Callable[[ReductionRung, Job], None]
+    launch: Launcher
     sizes: tuple[int, ...] = ()  # its kernel's template arguments, after the types
     general: bool = False  # otherwise it only adds up whole arrays
     most: float = math.inf  # elements
@@ -43,21 +58,46 @@ def _many_loads(rung: ReductionRung, job: Job) -> None:
     _add_atomically(rung, job, blocks, threads)
 
 
-def _one_launch(rung: ReductionRung, job: Job) -> None:
-    if job.inner > 1:
-        reduction_columns.launch(job)
-    else:
-        reduction_rows.launch(job, functools.partial(_long_rows, rung))
+def _any_shape(long_rows: Launcher) -> Launcher:
+    """The general rungs differ only in how blocks share long rows."""
+
+    def launch(rung: ReductionRung, job: Job) -> None:
+        if job.inner > 1:
+            reduction_columns.launch(job)
+        else:
+            reduction_rows.launch(job, functools.partial(long_rows, rung))
+
+    return launch
 
 
-def _long_rows(rung: ReductionRung, job: Job) -> None:
+def _row_kernel(rung: ReductionRung, job: Job) -> tuple[Kernel, int]:
+    """The rung's kernel, and the turns of its loop that a row takes."""
     threads, loads = rung.sizes
     if job.reducer.state_words > 1:  # it needs the registers
         loads = LOADS
-    parts = parts_for(job.outer, ceil_div(job.n * job.x.itemsize, threads * loads * CHUNK))
-    job.kernel(rung.source, "reduce_one_launch", threads, loads)[job.outer * parts, threads](
-        job.n, job.x, job.divisor, job.out, parts, *job.meeting_place(parts, job.outer)
-    )
+    kernel = job.kernel(rung.source, f"reduce_{rung.name}", threads, loads)
+    return kernel, ceil_div(job.n * job.x.itemsize, threads * loads * CHUNK)
+
+
+def _one_launch(rung: ReductionRung, job: Job) -> None:
+    kernel, turns = _row_kernel(rung, job)
+    parts = parts_for(job.outer, turns)
+    shared = (job.partials(parts), zeros(job.outer, np.uint32)) if parts > 1 else (None, None)
+    kernel[job.outer * parts, rung.sizes[0]](job.n, job.rows, job.divisor, job.out, parts, *shared)
+
+
+def _two_launches(rung: ReductionRung, job: Job) -> None:
+    kernel, turns = _row_kernel(rung, job)
+    parts = parts_for(job.outer, turns)
+    short = turns // UNSPLIT_TURNS
+    if job.outer < _MANY_BLOCKS <= job.outer * short:
+        parts = short
+    partials = job.partials(parts) if parts > 1 else None
+    kernel[job.outer * parts, rung.sizes[0]](job.n, job.rows, job.divisor, job.out, parts, partials)
+    if parts > 1:
+        merge = instance(rung.source, "merge_parts", job.out.dtype, job.reducer.cpp)
+        threads = min(ceil_div(parts, 2 * WARP) * WARP, TREE_THREADS)
+        merge.dependent[job.outer, threads](parts, partials, job.divisor, job.out)
 
 
 RUNGS = (
@@ -98,7 +138,16 @@ RUNGS = (
         "the last block merges the rest, in a fixed order",
         "reduction/05_one_launch.cu",
         EVERY_CARD,
-        _one_launch,
+        _any_shape(_one_launch),
+        (THREADS, LONG_LOADS),
+        general=True,
+    ),
+    ReductionRung(
+        "two_launches",
+        "a second kernel, launched early, merges them",
+        "reduction/06_two_launches.cu",
+        EVERY_CARD,
+        _any_shape(_two_launches),
         (THREADS, LONG_LOADS),
         general=True,
     ),

@@ -55,31 +55,42 @@ def test_the_gain_of_each_rung():
     for rung in ("many_loads", "one_launch"):
         assert 0.98 < us["torch.compile"] / us[rung] < 1
     assert us["one_launch"] == pytest.approx(us["many_loads"], rel=0.01)
+    assert 1 < us["one_launch"] / us["two_launches"] < 1.02
+    assert us["two_launches"] == pytest.approx(us["torch.compile"], rel=0.005)
 
 
-def test_only_the_last_rung_repeats_and_trees_are_more_accurate(recorded):
+def test_only_the_last_rungs_repeat_and_trees_are_more_accurate(recorded):
     rows = [line.split() for line in recorded("reduction/repeats").splitlines()[1:]]
-    *atomic, last = (int(answers) for _, answers, _ in rows)
+    *atomic, fifth, sixth = (int(answers) for _, answers, _ in rows)
     chain, *trees = (float(error) for _, _, error in rows)
-    assert min(atomic) > 1 == last
+    assert min(atomic) > 1 == fifth == sixth
     assert chain > 10 * max(trees)
 
 
 def test_every_width_is_fast(recorded):
-    rows, columns, reducers = recorded("reduction/shapes").values()
+    rows, columns, reducers, _ = recorded("reduction/shapes").values()
     assert min(rows["ours"].values()) > 0.7 * max(rows["ours"].values())
     assert sorted(rows["ours"].values())[1] > 0.9 * max(rows["ours"].values())
     for width, rate in rows["ours"].items():
         assert rate / rows["PyTorch"][width] > (3 if int(width) < 100 else 1)
-    odd, even = ([r for w, r in columns["ours"].items() if int(w) % 2 == p] for p in (1, 0))
-    assert 0.65 * max(even) < min(odd) < min(even)
+    level = 0.95 * max(columns["ours"].values())
+    assert [width for width, rate in columns["ours"].items() if rate < level] == ["500001"]
     for name in ("var", "argmax"):
         assert 0.85 < reducers[name]["ours"] / reducers["sum"]["ours"] < 1
+
+
+def test_ragged_columns_and_slices(recorded):
+    ragged = recorded("reduction/shapes")["ragged"]
+    assert all(rate["ours"] > rate["PyTorch"] for rate in ragged.values())
+    slowest = sorted(ragged, key=lambda case: ragged[case]["ours"])[:2]
+    assert all("middle axis" in case for case in slowest)
 
 
 def test_where_it_loses():
     small = times("sum-2^22")
     assert small["one_launch"] == pytest.approx(2 * 5, rel=0.2)
-    assert small["one_launch"] < small["PyTorch"]
-    variance = times("var-16384x4096-axis1")
-    assert variance["auto"] == min(variance.values())
+    assert small["two_launches"] / small["one_launch"] == pytest.approx(0.75, abs=0.06)
+    assert small["two_launches"] == pytest.approx(8, abs=0.7)
+    assert small["two_launches"] < small["PyTorch"]
+    for case in map(times, ("var-16384x4096-axis1", "sum-16384x4097-axis0")):
+        assert case["auto"] == min(case.values())

@@ -27,6 +27,7 @@ INSTANCES = {
     "gemm_8bit/describe_lines.cu": "describe_lines<8>",
     "nn/indexing.cu": "take<float>",
     "nn/integers.cu": "reduce_rows<nn::Sum, int, long long>",
+    "reduction/columns.cu": "reduce_columns<float, float, Plain<Sum>, 256, 4, 4>",
     "reduction/few_rows.cu": "reduce_few_rows<float, float, Plain<Sum>, 128, 16>",
     "reduction/small_slabs.cu": "reduce_small_slabs<float, float, Plain<Sum>, 2>",
 }

@@ -67,7 +67,7 @@ class TestRungs:
         assert np.isnan(agrees("sum", np.float32([1, np.inf, -np.inf]), rung=rung))
         assert "right on" in ops.sum.verify(rung)
 
-    @pytest.mark.parametrize("rung", ops.sum.rungs[:-1])
+    @pytest.mark.parametrize("rung", ops.sum.rungs[:-2])
     def test_the_lower_rungs_only_add_up_everything(self, rung):
         with pytest.raises(tc.Unsupported, match="whole array"):
             ops.sum(random((3, 4)), 0, rung=rung)
@@ -210,6 +210,7 @@ class TestRaggedRows:
             ((1, 1_029, 67), 0, "merge_groups"),
             ((3, 7_501, 3), 0, "merge_groups"),
             ((1, 1_025, 64), 3, "merge_groups"),
+            ((1, 70, 1_031), 1, "merge_groups"),
         ],
     )
     def test_columns(self, shape, start, kernel, monkeypatch):
@@ -233,6 +234,15 @@ class TestRaggedRows:
             assert len(launches) == 1 + copies
             agrees("argmax", view, -1)
 
+    @pytest.mark.parametrize("rung", ops.argmax.rungs)
+    def test_blocks_share_a_few_long_slices(self, rung):
+        view = tc.asarray(random((3, 30_001)))[::-1, 2:20_001]
+        with plan(VIRTUAL_H100) as launches:
+            ops.argmax(view, -1, rung=rung)
+        assert launches[0].entry.name == f"reduce_{rung}"
+        assert launches[0].grid[0] > len(view)
+        agrees("argmax", view, -1, rung)
+
 
 class TestLaunches:
     @pytest.mark.parametrize(
@@ -255,6 +265,11 @@ class TestLaunches:
             ops.sum(x, axis)
         assert 32 * run.counts.global_load_sectors < 1.2 * x.nbytes
 
+    def test_very_long_rows_make_many_short_blocks(self):
+        first, second = launches_of((600, 2**19), 1)
+        assert (first.grid[0], second.grid[0], second.dependent) == (600 * 16, 600, True)
+        assert len(launches_of((4096, 2**17), 1)) == 1  # there are blocks enough
+
     def test_a_transposed_view_is_not_copied(self):
         with plan(VIRTUAL_H100) as launches:
             ops.sum(tc.empty((64, 512)).T, 0)
@@ -265,13 +280,13 @@ class TestLaunches:
     def test_other_cards_get_the_same_plan(self, capability):
         card = Device("gpu", "card", capability, 40, 64 * 1024, 2**22)
         for shape, axis in LAYOUTS.values():
-            (here,), (there,) = (
-                launches_of(shape, axis, device, ops.argmax, tc.bfloat16)
-                for device in (VIRTUAL_H100, card)
+            here, there = (
+                [(x.grid, x.block) for x in launches_of(shape, axis, on, ops.argmax, tc.bfloat16)]
+                for on in (VIRTUAL_H100, card)
             )
-            assert (here.grid, here.block) == (there.grid, there.block)
+            assert here == there
 
-    @pytest.mark.parametrize("rung", ["many_loads", "one_launch"])
+    @pytest.mark.parametrize("rung", ["many_loads", "one_launch", "two_launches"])
     def test_graphs_replay_on_two_streams_at_once(self, rung):
         inputs, graphs = [tc.asarray(random(70_001)) for _ in range(2)], []
         outs, streams = [poisoned(()), poisoned(())], [tc.Stream(non_blocking=True) for _ in inputs]
@@ -298,7 +313,7 @@ def test_more_than_2_to_the_31_elements():
     x[n - 5], x[7] = 3, 1
     assert ops.argmax(x).item() == n - 5
     assert ops.var(x, correction=n - 1).item() == 10
-    assert [ops.sum(x, rung=rung).item() for rung in ops.sum.rungs[1:]] == [4] * 4
+    assert [ops.sum(x, rung=rung).item() for rung in ops.sum.rungs[1:]] == [4] * 5
     for width in (4, 64, 2**20):
         for axis, place in enumerate([(n - 5) % width, (n - 5) // width]):
             sums = ops.sum(x.reshape(-1, width), axis)

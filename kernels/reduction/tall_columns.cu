@@ -1,6 +1,8 @@
-// Tall columns whose rows are not whole packs. A group of a few such rows is, so the first kernel
-// sees each group as one long row, and walks down with wide loads. Every column then appears once
-// for each row of a group. The second kernel merges those, and the rows that no group holds.
+// Tall columns. Several blocks share a strip's rows, and meet in a second kernel, as in rung 6.
+//
+// If a row is not whole packs, a group of a few rows is. So the first kernel sees each group as one
+// long row, and walks down with wide loads. Every column then appears once for each row of a group.
+// The second kernel merges those too, and the rows that no group holds.
 #include "columns.cuh"
 #include "core/dependent_launch.cuh"
 
