@@ -1,17 +1,13 @@
 // Rung 6: a block also asks L2 to fetch a later block's tile. That block then gets its data
 // promptly, and so does not hold up all those that wait for its total.
 #include "board.cuh"
+#include "core/prefetch.cuh"
 #include "tile.cuh"
 
-// A hint that costs one instruction on Hopper and later cards. Earlier ones go without.
 template <typename T>
 __device__ void prefetch(Lines<T> lines, long long first, int count) {
-  if constexpr (target_features().tma) {
-    if (first + count > lines.count * lines.length) return;
-    const size_t aligned = size_t(lines.x + first) / 16 * 16;
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(aligned),
-                 "r"(int(count * sizeof(T))));
-  }
+  if (first + count > lines.count * lines.length) return;
+  prefetch_run(lines.x + first, count * sizeof(T));
 }
 
 template <typename T, int kRounds, int kThreads, int kWindow, int kSpacing, int kAhead>

@@ -1,6 +1,7 @@
 """`tc.ops.cumsum`: argument checks, the reference, and the choice of a rung."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,8 @@ class Cumsum(Operator[ScanRung]):
             return self.ladder["warp"]
         if line_bytes <= 2**16 or (line_bytes <= 2**17 and lines_per_sm >= 8):
             return self.ladder["block"]
+        if x.nbytes <= 2**20:  # whole tiles would occupy few SMs
+            return replace(self.ladder["look_back"], rounds=2)
         return self.ladder["prefetch"]
 
     @staticmethod

@@ -35,6 +35,14 @@ class Tile:
         batch, rows, cols = x.shape
         return int(batch) * ceil_div(rows, self.rows) * ceil_div(cols, self.cols)
 
+    def cover(self, x: Array) -> int:
+        """The places in all the tiles of `x`, whether or not they hold an element."""
+        return self.count(x) * self.rows * self.cols
+
+
+_SMALL_TILES = (Tile(64, 16, 64), Tile(32, 32, 64))
+_LEAST_FILL = 0.4  # of the usual tiles, or else those are tried
+
 
 @dataclass(frozen=True, eq=False)
 class TransposeRung(Rung):
@@ -57,7 +65,10 @@ class TransposeRung(Rung):
         long = min(long, _SIDE**2 // short)
         threads = max(32, short * long // 16)  # each has 16 loads in flight
         long = max(long, threads // short)
-        return Tile(short, long, threads) if rows <= cols else Tile(long, short, threads)
+        tile = Tile(short, long, threads) if rows <= cols else Tile(long, short, threads)
+        if x.itemsize == 2 and x.size < _LEAST_FILL * tile.cover(x):  # idle lanes are the limit
+            return min(tile, *_SMALL_TILES, key=lambda tile: tile.cover(x))
+        return tile
 
     def unfit(self, x: Array, y: Array) -> str | None:
         """Why the rung cannot take these arrays, or None if it can."""
@@ -121,8 +132,7 @@ class Transpose(Operator[TransposeRung]):
 
     def _choose(self, x: Array, y: Array) -> TransposeRung:
         top = self.ladder["vectorised"]
-        tile = top.tile_for(x)
-        half_full = 2 * x.size >= tile.count(x) * tile.rows * tile.cols
+        half_full = 2 * x.size >= top.tile_for(x).cover(x)
         return top if half_full and not top.unfit(x, y) else self.ladder["padded"]
 
     @staticmethod

@@ -185,6 +185,7 @@ def test_bad_arguments(call, error, message):
         ((64, 2**16), 0, "scan_serial"),
         ((2**16, 256), 1, "scan_warp"),
         ((100, 4096), 1, "scan_block"),
+        ((2**16,), 0, "scan_look_back"),
         ((2**24,), 0, "scan_prefetch"),
     ],
 )

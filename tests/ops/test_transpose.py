@@ -153,6 +153,13 @@ def test_auto_needs_one_launch(shape, view, kernel):
     assert [launch.entry.name for launch in launches(shape, view=view)] == [kernel]
 
 
+@pytest.mark.parametrize(("shape", "tiles"), [((33, 65), 5), ((17, 130), 5), ((49, 49), 1)])
+def test_small_tiles_replace_those_that_would_be_mostly_empty(shape, tiles):
+    (launch,) = launches(shape, tc.bfloat16)
+    assert launch.grid[0] == tiles
+    transpose.verify(shape=(2, *shape), dtype=tc.bfloat16)
+
+
 @pytest.mark.parametrize(
     ("rung", "capability"), [*((r, 75) for r in transpose.rungs), ("auto", 120)]
 )
