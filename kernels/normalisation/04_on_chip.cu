@@ -3,11 +3,13 @@
 #include "affine.cuh"
 #include "deviations.cuh"
 #include "register_row.cuh"
+#include "softmax/early_start.cuh"
 
 // Held is a RegisterRow if the rows allow it, and otherwise a Row.
 template <typename T, typename Team, typename Held>
 __global__ void __launch_bounds__(1024)
     layer_norm_on_chip(long long rows, int width, const T* x, Affine<T> affine, float eps, T* y) {
+  start_early<Team>(x, rows, width);
   if (Team::row() >= rows) return;
   const long long start = Team::row() * width;
   const Held row(x + start, y + start, width);

@@ -4,6 +4,7 @@
 // Waiting for other SMs is slow, so there is one reduction and not two: each thread finds the
 // moments of its own values, and those are merged as in rung 2.
 #include "deviations.cuh"
+#include "softmax/early_start.cuh"
 #include "softmax/mailbox.cuh"
 #include "statistics.cuh"
 
@@ -16,9 +17,10 @@ struct MergeLetters {
 
 template <typename T, bool kCentred, typename Team, typename Held>
 __global__ void __cluster_dims__(Team::kBlocks) __launch_bounds__(1024)
-    norm_cluster(int width, const T* x, Affine<T> affine, float eps, T* y) {
+    norm_cluster(long long rows, int width, const T* x, Affine<T> affine, float eps, T* y) {
   __shared__ Mailbox<Letter, Team::kBlocks> mailbox;
   mailbox.open();
+  start_early<Team>(x, rows, width);
 
   const long long start = Team::row() * width;
   const Held row(x + start, y + start, width);

@@ -1,7 +1,7 @@
-// For rows that nothing can hold, or too few to fill the card: read them twice, in two launches.
+// For rows that nothing can hold, or too few to fill the card: read them twice.
 //
-// The first is the reduction ladder's, which knows how to share a row among blocks, and needs only
-// a reducer. In the second, a block normalises one piece of a row.
+// The first pass is the reduction ladder's, which knows how to share a row among blocks, and needs
+// only a reducer. In the second, a block normalises one piece of a row.
 #include "reduction/reducers.cuh"
 #include "statistics.cuh"
 

@@ -4,10 +4,12 @@
 // row are cheap, so there are three again, which takes fewer exponentials than merging does.
 // The team is part of a warp, a warp or a block, to suit the width.
 #include "core/row.cuh"
+#include "early_start.cuh"
 #include "softmax.cuh"
 
 template <typename T, bool kLog, typename Team>
 __global__ void softmax_on_chip(const T* x, T* y, long long rows, int width) {
+  start_early<Team>(x, rows, width);
   if (Team::row() >= rows) return;
   const long long start = Team::row() * width;
   const Row<T, Team> row(x + start, y + start, width);

@@ -4,6 +4,7 @@
 // memory while others compute. Waiting for other SMs is slow, so there is just one reduction: each
 // thread summarises its own elements, and the summaries are merged.
 #include "core/row.cuh"
+#include "early_start.cuh"
 #include "mailbox.cuh"
 #include "softmax.cuh"
 
@@ -12,6 +13,7 @@ __global__ void __cluster_dims__(Team::kBlocks)
     softmax_cluster(const T* x, T* y, long long rows, int width) {
   __shared__ Mailbox<Summary, Team::kBlocks> mailbox;
   mailbox.open();
+  start_early<Team>(x, rows, width);
 
   const long long start = Team::row() * width;
   const Row<T, Team> row(x + start, y + start, width);

@@ -82,7 +82,7 @@ def _on_chip(source: str, name: str, call: Rows, device: Device) -> None:
     held, shared_bytes = _holder(call, plan)
     blocks, threads, _ = plan.launch(call.count)
     kernel = instance(source, name, call.x.dtype, plan.team, held)
-    kernel[blocks, threads, shared_bytes](call.count, *call.arguments)
+    kernel.dependent[blocks, threads, shared_bytes](call.count, *call.arguments)
 
 
 def _in_registers(call: Rows) -> rows.RowPlan | None:
@@ -106,7 +106,8 @@ def _cluster(source: str, _: str, call: Rows, device: Device, *, centred: bool) 
     assert plan
     held, shared_bytes = _holder(call, plan)
     kernel = instance(source, "norm_cluster", call.x.dtype, centred, plan.team, held)
-    kernel[call.count * plan.blocks_per_row, plan.threads, shared_bytes](*call.arguments)
+    blocks = call.count * plan.blocks_per_row
+    kernel.dependent[blocks, plan.threads, shared_bytes](call.count, *call.arguments)
 
 
 def _split(source: str, _: str, call: Rows, __: Device, *, centred: bool) -> None:

@@ -49,7 +49,7 @@ def _holding(planner: Callable[[Array, Device], rows.RowPlan | None], holder: st
             )
         team = [plan.team] if plan.team else []
         kernel = instance(rung.source, f"softmax_{rung.name}", x.dtype, log, *team)
-        kernel[plan.launch(len(x))](x, y, *x.shape)
+        (kernel.dependent if team else kernel)[plan.launch(len(x))](x, y, *x.shape)
 
     return launch
 

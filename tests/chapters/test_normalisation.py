@@ -52,7 +52,7 @@ def test_the_ladder():
     assert 0.35 < took["copy"] / took["two_pass"] < 0.45
     assert 0.95 < took["welford"] / took["two_pass"] < 1.1
     assert 1.7 < took["welford"] / took["vectors"] < 2
-    assert took["on_chip"] < 1.05 * took["copy"]
+    assert took["on_chip"] < 1.02 * took["copy"]
 
 
 @pytest.mark.parametrize("shape", ["65536x768", "16384x4096", "4096x32768"])
@@ -79,13 +79,20 @@ def test_digits_lost_for_two_digits_of_the_mean(recorded):
 
 
 def test_where_it_loses(recorded):
-    speeds = recorded("normalisation/widths")
+    speeds = recorded("normalisation/widths")["speeds"]
     auto, ragged = speeds["auto"], speeds["auto, width + 1"]
     best = max(auto.values())
     assert all(auto[str(4**n)] > 0.93 * best for n in range(2, 8))
     assert speeds["vectors"]["262144"] < 2 / 3 * best
     assert auto["262144"] < auto["16384"]
     assert all(ragged[width] < auto[width] for width in auto)
+    assert all(auto[width] > 1.4 * speeds["vectors"][width] for width in ("65536", "262144"))
+
+
+def test_few_rows_gain_most_by_sharing(recorded):
+    long, longer = recorded("normalisation/widths")["few rows"].values()
+    assert long["cluster"] / long["on_chip"] == pytest.approx(0.5, abs=0.08)
+    assert longer["vectors"] > 10 * longer["split"]
 
 
 def test_the_two_accounts(recorded):

@@ -45,12 +45,12 @@ def test_the_ladder():
     assert 14 < time["online"] / time["copy"] < 19
     assert 6 < time["online"] / time["warp"] < 8
     assert time["warp"] > 2 * time["copy"]
-    assert time["on_chip"] < 1.04 * time["copy"]
+    assert time["on_chip"] < 1.02 * time["copy"]
 
 
-def test_barriers_cost_about_a_tenth(recorded):
+def test_barriers_cost_nearly_a_tenth(recorded):
     time = recorded("softmax/exchange")
-    assert 1.06 < time["two barriers"] / time["mailbox"] < 1.14
+    assert 1.06 < time["two barriers"] / time["mailbox"] < 1.11
 
 
 def test_which_rung_suits_which_width(recorded):

@@ -179,6 +179,13 @@ def test_a_held_row_moves_only_the_bytes_of_a_copy(rung):
     assert run.counts.global_store_efficiency > 0.98
 
 
+def test_a_held_row_starts_early():
+    with plan(VIRTUAL_H100) as launches:
+        for width in (10, 1024, 2**17):
+            softmax(tc.empty((64, width)))
+    assert [launch.dependent for launch in launches] == [False, True, True]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, tc.bfloat16], ids=["float32", "bfloat16"])
 def test_no_narrow_width_has_bad_bank_conflicts(dtype):
     for width in (3, 8, 10, 16, 24, 31, 48, 62):
