@@ -50,5 +50,7 @@ CASES = (
         (256, 8, 3, 3),
         padding=1,
         groups=32,
+        rungs=("halo", "implicit_gemm", "narrow_groups"),
+        beside_copy=True,
     ),
 )

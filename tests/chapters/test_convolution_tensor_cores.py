@@ -103,6 +103,16 @@ def test_few_channels():
     assert padded["auto"] > found["few_channels"]
 
 
+def test_narrow_groups():
+    found = times("narrow-groups")
+    assert found["implicit_gemm"] > 1.5 * found["cuDNN"]
+    assert ratio("narrow-groups") > 2
+    assert (
+        found["narrow_groups"]
+        < 1.3 * records.read("convolution/narrow-groups").data["copy"]["median"]
+    )
+
+
 def test_the_seven_layers():
     ratios = {case: ratio(case) for case in SEVEN}
     assert min(ratios.values()) > 0.97
