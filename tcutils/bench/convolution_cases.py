@@ -129,7 +129,7 @@ _LADDER: dict[str, str | ConvolutionRung] = {
 
 CASES = (
     _float32(128, 64, 56, rungs=_LADDER),
-    _float32(128, 256, 14),
+    _float32(128, 256, 14, rungs=("float32", "winograd")),
     _float32(1, 512, 7),
     _depthwise(144, 56, 3, rungs=("depthwise",)),
     _depthwise(

@@ -82,7 +82,7 @@ def _halo(rung: HaloRung, problem: Convolution, device: Device) -> None:
 def _halo_suits(problem: Convolution, device: Device) -> bool:
     """A group with so few filters would leave most of a GEMM's tile empty."""
     g = problem.geometry
-    thin = g.group_filters <= 8 and (g.groups > 1 or problem.dtype == np.float32)
+    thin = g.group_filters <= 8 if g.groups > 1 else problem.dtype == np.float32 and g.filters <= 16
     return thin and (g.terms <= _SHORT_SUM or HaloTile.of(g).blocks(g) >= device.sm_count)
 
 

@@ -1,5 +1,7 @@
 """Winograd's algorithm for 3 x 3 filters in float32: three transforms, around a batch of GEMMs."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from tcutils.ops import convolution_columns
@@ -14,89 +16,121 @@ from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import OLDEST_CAPABILITY, Device
 from tcutils.runtime.values import Array, Struct
 
-_POINTS = 16  # the values that a tile, or a filter, is turned into
+SOURCE = "convolution/11_winograd.cu"
+FLOAT32 = Needs({np.dtype(np.float32): OLDEST_CAPABILITY})
 _THREADS = 256
 _DEEP = 48  # multiply-adds of a GEMM, for each value that is turned or turned back
+_SHALLOW, _MANY_TILES = 32, 768  # that will do for large tiles, if there are so many
 _ENOUGH_TILES = 128  # to pay for turning the filters
 _WORTH_IT = 0.6  # of the plain multiply-adds. A small, odd image wastes much of its last tiles.
 
 
-def _counts(g: Geometry) -> tuple[int, int]:
-    """Of tiles, down and across an image."""
-    return ceil_div(g.rows.output, 2), ceil_div(g.cols.output, 2)
+class Tiling(NamedTuple):
+    g: Geometry
+    side: int  # in outputs
+
+    @classmethod
+    def of(cls, g: Geometry) -> Self:
+        """Large tiles, if there are enough, and they leave less to multiply."""
+        small, large = cls(g, 2), cls(g, 4)
+        # A window that is nearly all padding has a small sum, and a large tile's error would show.
+        if any(max(axis.padding, axis.padding_after) > 1 for axis in (g.rows, g.cols)):
+            return small
+        return large if large.tiles >= _ENOUGH_TILES and large.values < small.values else small
+
+    @property
+    def points(self) -> int:
+        """The values that a tile, or a filter, is turned into."""
+        return (self.side + 2) ** 2
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """Of tiles, down and across an image."""
+        return ceil_div(self.g.rows.output, self.side), ceil_div(self.g.cols.output, self.side)
+
+    @property
+    def tiles(self) -> int:
+        return self.g.batch * self.counts[0] * self.counts[1]
+
+    @property
+    def values(self) -> int:
+        """That one channel is turned into."""
+        return self.points * self.tiles
+
+    @property
+    def fitting(self) -> int:
+        """The images that the workspace has room for."""
+        each = 4 * self.images(1).values * (self.g.channels + self.g.filters)
+        return convolution_columns.WORKSPACE_BYTES // each
+
+    def images(self, count: int) -> Self:
+        return self._replace(g=self.g.with_batch(count))
+
+    def piece(self) -> Self:
+        """The first of as few even pieces of the batch as each fit the workspace."""
+        return self.images(ceil_div(self.g.batch, ceil_div(self.g.batch, self.fitting)))
+
+    def matrices(self, depth: int, last: bool, buffer: Array) -> tuple[Array, Struct]:
+        """Room for so many channels of every tile, and the Tiles that number its values."""
+        shape = (self.tiles, depth) if last else (depth, self.tiles)
+        count, (down, across) = self.tiles * depth, map(divisor, self.counts)
+        tiles = Struct(count=np.int32(count), inner=divisor(shape[1]), down=down, across=across)
+        return buffer[: self.points * count].reshape(self.points, *shape), tiles
+
+    def turn(self, source: str, name: str, images: Array, last: bool, buffer: Array) -> Array:
+        """The matrices that a kernel makes of `images`."""
+        turned, tiles = self.matrices(images.shape[1], last, buffer)
+        kernel = instance(source, name, self.side, last)
+        kernel.dependent[launch_for(turned)](self.g.struct(), tiles, tensor(images), turned)
+        return turned
 
 
-def _tile_count(g: Geometry) -> int:
-    down, across = _counts(g)
-    return g.batch * down * across
-
-
-def _image_bytes(g: Geometry) -> int:
-    return 4 * _POINTS * _tile_count(g.with_batch(1)) * (g.channels + g.filters)
-
-
-def _turned_filters(source: str, w: Array) -> Array:
-    filters, channels, _, _ = w.shape
-    turned, kernel = empty((_POINTS, filters, channels)), instance(source, "winograd_filters")
-    grid = ceil_div(filters * channels, _THREADS)
-    kernel.dependent[grid, _THREADS](tensor(w), filters * channels, divisor(channels), turned)
-    return turned
-
-
-def _matrices(g: Geometry, depth: int, last: bool, buffer: Array) -> tuple[Array, Struct]:
-    """Room for so many channels of every tile, and the Tiles that number its values."""
-    shape = (_tile_count(g), depth) if last else (depth, _tile_count(g))
-    count, (down, across) = shape[0] * shape[1], map(divisor, _counts(g))
-    tiles = Struct(count=np.int32(count), inner=divisor(shape[1]), down=down, across=across)
-    return buffer[: _POINTS * count].reshape(_POINTS, *shape), tiles
+def launch_for(matrices: Array) -> tuple[int, int]:
+    """The grid and the block that give a thread to each place in a matrix."""
+    return ceil_div(matrices[0].size, _THREADS), _THREADS
 
 
 def _run(rung: ConvolutionRung, whole: Convolution, device: Device) -> None:
     g, last = whole.geometry, Order.of(whole.x) is Order.CHANNELS_LAST
-    w = _turned_filters(rung.source, whole.w)
-    fitting = convolution_columns.WORKSPACE_BYTES // _image_bytes(g)
-    most = ceil_div(g.batch, ceil_div(g.batch, fitting))  # images, in pieces of even sizes
-    each_channel = _POINTS * _tile_count(g.with_batch(most))
-    of_x, of_y = empty(each_channel * g.channels), empty(each_channel * g.filters)
+    first = Tiling.of(g).piece()
+    w = empty((first.points, g.filters, g.channels))
+    turn_filters = instance(rung.source, "winograd_filters", first.side)
+    turn_filters.dependent[launch_for(w)](tensor(whole.w), w[0].size, divisor(g.channels), w)
+    of_x, of_y = empty(first.values * g.channels), empty(first.values * g.filters)
     epilogue_type, epilogue = whole.finish.functor()
-    turn = instance(rung.source, "winograd_input", last)
-    turn_back = instance(rung.source, "winograd_output", last, epilogue_type)
-    for problem in whole.pieces(most):
-        g = problem.geometry
-        x, tiles = _matrices(g, g.channels, last, of_x)
-        grid = ceil_div(x.size // _POINTS, _THREADS)
-        turn.dependent[grid, _THREADS](g.struct(), tiles, tensor(problem.x), x)
-        sums, tiles = _matrices(g, g.filters, last, of_y)
+    turn_back = instance(rung.source, "winograd_output", first.side, last, _THREADS, epilogue_type)
+    for problem in whole.pieces(first.g.batch):
+        tiling = first.images(len(problem.x))
+        x = tiling.turn(rung.source, "winograd_input", problem.x, last, of_x)
+        sums, tiles = tiling.matrices(g.filters, last, of_y)
         gemm(*((x, w.swapaxes(1, 2)) if last else (w, x)), out=sums)
-        grid = ceil_div(sums.size // _POINTS, _THREADS)
-        turn_back.dependent[grid, _THREADS](g.struct(), tiles, sums, tensor(problem.y), epilogue)
+        arrays = map(tensor, (problem.x, problem.w, problem.y))
+        turn_back.dependent[launch_for(sums)](tiling.g.struct(), tiles, sums, *arrays, epilogue)
 
 
-def _refusal(problem: Convolution, device: Device) -> str | None:
-    g = problem.geometry
+def refusal(g: Geometry) -> str | None:
     if g.groups > 1 or any((a.taps, a.stride, a.dilation) != (3, 1, 1) for a in (g.rows, g.cols)):
         return "it takes a 3 × 3 filter, with no stride, dilation or groups"
-    if _image_bytes(g) > convolution_columns.WORKSPACE_BYTES:
-        return "one image's tiles do not fit in its workspace"
-    return None
+    return None if Tiling.of(g).fitting else "one image's tiles do not fit in its workspace"
 
 
-def _suits(problem: Convolution, device: Device) -> bool:
+def pays(g: Geometry) -> bool:
     """The GEMMs must save more than it costs to write and read their operands and their sums."""
-    g, tiles = problem.geometry, _tile_count(problem.geometry)
-    deep = g.channels * g.filters >= _DEEP * (g.channels + g.filters)
-    return deep and tiles >= _ENOUGH_TILES and _POINTS * tiles <= _WORTH_IT * 9 * g.pixels
+    tiling = Tiling.of(g)
+    depth = _SHALLOW if tiling.side == 4 and tiling.tiles >= _MANY_TILES else _DEEP
+    deep = g.channels * g.filters >= depth * (g.channels + g.filters)
+    return deep and tiling.tiles >= _ENOUGH_TILES and tiling.values <= _WORTH_IT * 9 * g.pixels
 
 
 RUNGS = (
     ConvolutionRung(
         "winograd",
-        "16 multiplications for 2 × 2 outputs, in place of 36",
-        "convolution/11_winograd.cu",
-        Needs({np.dtype(np.float32): OLDEST_CAPABILITY}),
+        "16 multiplications for 2 × 2 outputs, or 36 for 4 × 4",
+        SOURCE,
+        FLOAT32,
         _run,
-        refusal=_refusal,
-        suits=_suits,
-        example={"x": (2, 5, 13, 11), "w": (7, 5, 3, 3), "padding": (1, 2)},
+        refusal=lambda problem, device: refusal(problem.geometry),
+        suits=lambda problem, device: pays(problem.geometry),
+        example={"x": (11, 5, 13, 11), "w": (7, 5, 3, 3), "padding": (1, 0)},
     ),
 )

@@ -61,8 +61,10 @@ def test_depthwise():
         assert (us["auto"] > 1.5 * us["copy"]) == (case != "3x3-stride-2")
 
 
-def test_cudnn_beats_the_floor_on_a_deep_layer():
-    assert times("float32-128x256x14")["cuDNN"] < 442 < times("float32-128x64x56")["float32"] < 884
+def test_winograd_beats_the_floor_on_a_deep_layer():
+    us = times("float32-128x256x14")
+    assert us["winograd"] < us["cuDNN"] < 442 < times("float32-128x64x56")["float32"] < 884
+    assert us["float32"] > 2 * us["winograd"]
 
 
 def test_a_single_small_image():

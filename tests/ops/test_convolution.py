@@ -107,11 +107,17 @@ def test_im2col_keeps_to_its_workspace(monkeypatch, most, passes):
 
 
 @pytest.mark.parametrize("order", Order)
-def test_winograd_in_pieces_keeps_nan_to_its_windows(monkeypatch, order):
-    monkeypatch.setattr(convolution_columns, "WORKSPACE_BYTES", 120_000)  # two images' tiles
-    x, w = normal(3, 12, 9, 11, order=order), normal(10, 12, 3, 3, order=order)
+@pytest.mark.parametrize("batch", [3, 11], ids=["small", "large"])
+def test_winograd_in_pieces_keeps_nan_to_its_windows(monkeypatch, order, batch):
+    monkeypatch.setattr(convolution_columns, "WORKSPACE_BYTES", 120_000)  # a few images' tiles
+    x, w = normal(batch, 12, 13, 11, order=order), normal(10, 12, 3, 3, order=order)
     x[0, 1, 4, 5] = x[2, 2, 0, 10] = np.nan
-    run_and_check(x, w, normal(10), "winograd", padding=(1, 2), activation="silu")
+    x[1, 3, 2, 2] = np.inf
+    run_and_check(x, w, normal(10), "winograd", padding=(1, 0), activation="relu")
+
+
+def test_winograd_keeps_small_tiles_for_windows_that_are_all_padding():
+    run_and_check(normal(11, 4, 12, 8), normal(4, 4, 3, 3), normal(4), "winograd", padding=3)
 
 
 def test_a_batch_too_large_for_an_int_is_cut(monkeypatch):
@@ -207,8 +213,10 @@ def test_bad_arguments_are_explained(arguments, error, message):
         ((8, 96, 56, 56), (96, 1, 31, 31), tc.bfloat16, VIRTUAL_H100, "halo"),
         ((8, 128, 56, 56), (128, 2, 5, 5), tc.bfloat16, VIRTUAL_H100, "halo"),
         ((8, 128, 56, 56), (128, 4, 3, 3), np.float32, VIRTUAL_H100, "halo"),
-        ((8, 64, 56, 56), (64, 64, 3, 3), np.float32, TURING, "float32"),
+        ((8, 32, 56, 56), (64, 32, 3, 3), np.float32, TURING, "float32"),
         ((64, 256, 14, 14), (256, 256, 3, 3), np.float32, VIRTUAL_H100, "winograd"),
+        ((1, 64, 56, 56), (64, 64, 3, 3), np.float32, VIRTUAL_H100, "float32"),
+        ((8, 64, 112, 112), (12, 64, 3, 3), np.float32, VIRTUAL_H100, "halo"),
         ((1, 512, 7, 7), (512, 512, 3, 3), np.float32, VIRTUAL_H100, "im2col"),
         ((8, 64, 56, 56), (64, 64, 3, 3), tc.bfloat16, TURING, "im2col"),
     ],
