@@ -1,23 +1,9 @@
 // Rung 4: each channel has a filter of its own, so there is no sum over channels, and little to do
 // but move the bytes. A thread keeps its channels' filters in registers and walks down the image.
 // It reads each row once, and adds it to all the outputs that are under way.
-#include <cuda/std/type_traits>
-
 #include "core/dependent_launch.cuh"
 #include "core/floats.cuh"
-#include "problem.cuh"
-
-// The first of the `count` places along an axis that belong to share number `share`. They are a
-// dilation apart, so that they use the same pixels as often as neighbours would without one.
-__device__ inline int first_place(const Window& window, int share, int count) {
-  const int phase = peel(share, window.dilation);
-  return share * count * window.dilation + phase;
-}
-
-// V values as they lie in memory. Whole words keep the compiler from taking them apart too soon.
-template <typename T, int V>
-using Bits = cuda::std::conditional_t<sizeof(T) * V % 4 == 0,
-                                      Vector<unsigned, ceil_div(sizeof(T) * V, 4)>, T>;
+#include "strips.cuh"
 
 // A place in a dense batch of images, which moves down and looks across by a dilation at a time.
 template <typename T, bool kChannelsLast>
@@ -35,11 +21,6 @@ struct Cursor {
   }
   __device__ T* operator[](int n) const { return place + n * across; }
   __device__ void descend() { place += down; }
-};
-
-// How the output is shared out. Each thread has `length` rows.
-struct Shares {
-  int down, across, length;
 };
 
 // A thread has V channels of kCols columns, and loads kAhead steps before it needs

@@ -6,18 +6,6 @@
 #include "core/split.cuh"
 #include "pixels.cuh"
 
-// The sums leave no registers for more loads in flight, but a prefetch needs none. Of a window,
-// only the lowest row is new.
-template <typename T>
-__device__ void prefetch(const Geometry& g, const Pixels& pixels, int pixel, int lowest,
-                         const T* dy, const T* x) {
-  const auto [image, top, left] = pixels.corner(g, pixel);
-  const int i = min(max(top + lowest * g.rows.dilation, 0), g.rows.input - 1);
-  const int j = min(max(left, 0), g.cols.input - 1);
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(dy + 1LL * pixel * g.filters));
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(x + under_tap(g, {image, i, j}, 0, 0).offset));
-}
-
 // With kDepthwise, the N filters see N neighbouring channels. Otherwise they all see the same.
 // threadIdx.x picks the filters, and threadIdx.y a pixel. `partial` is a dw for each part.
 template <typename T, int N, bool kDepthwise, int kRows, int kCols, int kThreads>
@@ -35,8 +23,6 @@ __global__ void __launch_bounds__(kThreads, 3)
 
   Floats<N> sums[kTaps] = {};
   for (int pixel = first + threadIdx.y; pixel < end; pixel += blockDim.y) {
-    if constexpr (kDepthwise)
-      prefetch(g, pixels, min(pixel + 2 * blockDim.y, end - 1), r0 + kRows - 1, dy, x);
     const Corner corner = pixels.corner(g, pixel);
     const Floats<N> gradients = load_floats<N>(dy + 1LL * pixel * g.filters);
     Vector<T, kWide> inputs[kTaps] = {};

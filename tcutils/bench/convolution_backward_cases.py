@@ -37,6 +37,7 @@ class Layer:
     stride: int = 1
     padding: int = 1
     groups: int = 1
+    taps: int = 3
     of_input: bool = True
     of_weight: bool = True
 
@@ -47,7 +48,7 @@ class Layer:
     @property
     def geometry(self) -> Geometry:
         x_shape = self.batch, self.channels, self.size, self.size
-        w_shape = self.filters, self.channels // self.groups, 3, 3
+        w_shape = self.filters, self.channels // self.groups, self.taps, self.taps
         return Geometry.checked("conv2d", x_shape, w_shape, *self.sliding)
 
     @property
@@ -84,7 +85,7 @@ class Layer:
         """The last image of dx and the last weights of dw, and that the rest was written."""
         (dy, x, w), last = map(_LAST.logical, stored), np.s_[:, -1:]
         dx = conv2d_backward_input.reference(dy[-1], w, x.shape[1:], *self.sliding)
-        dw = conv2d_backward_weight.reference(dy[last], x[last], (1, 1, 3, 3), *self.sliding[:2])
+        dw = conv2d_backward_weight.reference(dy[last], x[last], w[:1, :1].shape, *self.sliding[:2])
 
         def check_samples(out: Array) -> None:
             flat = to_numpy(out)
@@ -102,7 +103,8 @@ def comparison(
 ) -> Comparison:
     g = layer.geometry
     kind = f"depthwise {g.channels}" if g.groups > 1 else f"{g.channels} → {g.filters}"
-    remarks = [f"stride {layer.stride}"] * (layer.stride > 1)
+    remarks = [f"{layer.taps} × {layer.taps} taps"] * (layer.taps != 3)
+    remarks += [f"stride {layer.stride}"] * (layer.stride > 1)
     remarks += ["dx only"] * (not layer.of_weight) + ["dw only"] * (not layer.of_input)
     size = f"{g.batch} × {layer.size} × {layer.size}"
     # cuDNN's search sometimes settles on a worse kernel than its first guess, so both are timed.
@@ -136,13 +138,34 @@ CASES = (
     comparison(
         "weight-ladder",
         Layer(32, 128, 128, 28, of_input=False),
-        rungs=[rung for rung in conv2d_backward_weight.rungs if rung != "narrow"],
+        rungs=("direct", "im2col", "implicit", "tma", "shifted"),
     ),
     comparison("weight-shallow", Layer(128, 64, 64, 56, of_input=False), rungs=("tma", "shifted")),
     comparison("64-at-56", Layer(128, 64, 64, 56)),
     comparison("256-at-14", Layer(128, 256, 256, 14)),
     comparison("stride-2", Layer(128, 128, 128, 56, stride=2)),
     comparison("depthwise", Layer(128, 144, 144, 56, groups=144)),
+    comparison(
+        "depthwise-stride-2",
+        Layer(128, 96, 96, 112, stride=2, groups=96, of_weight=False),
+        rungs=("flipped", "depthwise"),
+    ),
+    comparison(
+        "depthwise-7x7",
+        Layer(64, 96, 96, 56, padding=3, groups=96, taps=7, of_input=False),
+        rungs=("narrow", "strips"),
+    ),
+    comparison(
+        "float32-256-at-14",
+        Layer(32, 256, 256, 14, of_input=False),
+        _FLOAT32,
+        rungs=("implicit", "winograd"),
+    ),
+    comparison(
+        "first-7x7",
+        Layer(32, 3, 64, 224, stride=2, padding=3, taps=7, of_weight=False),
+        rungs=("col2im", "stacked"),
+    ),
     *(
         comparison(f"mnist-{name}-{dtype}", layer, dtype)
         for name, layer in (("first", _MNIST_FIRST), ("second", _MNIST_SECOND))

@@ -13,8 +13,11 @@ from tcutils.ops import (
     convolution_backward_hopper,
     convolution_backward_input,
     convolution_backward_reference,
+    convolution_backward_stacked,
     convolution_backward_strided,
+    convolution_backward_strips,
     convolution_backward_weight,
+    convolution_backward_winograd,
     operands,
 )
 from tcutils.ops.checking import Expected, check, poisoned
@@ -135,8 +138,9 @@ class InputGradient(_Gradient):
     ) -> Array:
         """The gradient of x, given `grad`, that of conv2d(x, w, ...). It has the order of `grad`.
 
-        Workspace: the flipped filters, and with a stride one phase of the result; or a column
-        matrix. A copy of each array that is not in the order that the rung takes.
+        Workspace: the flipped filters, and with a stride one phase of the result, or for few
+        channels all of them; or a column matrix. A copy of each array that is not in the order
+        that the rung takes.
         """
         grad, w = self._operands(grad, "w", w)
         g = self._geometry(grad, x_shape, w.shape, stride, padding, dilation, groups)
@@ -186,8 +190,9 @@ class WeightGradient(_Gradient):
     ) -> Array:
         """The gradient of w, given `grad`, that of conv2d(x, w, ...). It has the order of `grad`.
 
-        Workspace: partial sums in float32, a tile for each block. A copy of each array that is not
-        in the order that the rung takes, or whose channels are not whole chunks of 16 bytes.
+        Workspace: partial sums in float32, a tile for each block; or Winograd's turned tiles. A
+        copy of each array that is not in the order that the rung takes, or whose channels are not
+        whole chunks of 16 bytes.
         """
         grad, x = self._operands(grad, "x", x)
         g = self._geometry(grad, x.shape, w_shape, stride, padding, dilation, groups)
@@ -283,15 +288,24 @@ class BiasGradient(Operator[ReductionRung]):
         return f"{name_of(rung)}: right on {' × '.join(map(str, shape))} in {grad.dtype}"
 
 
-_WEIGHT_RUNGS = convolution_backward_weight.RUNGS
 conv2d_backward_input = InputGradient(
     "conv2d_backward_input",
-    (*convolution_backward_input.RUNGS, *convolution_backward_strided.RUNGS),
-    ("depthwise", "phases", "flipped", "col2im"),
+    (
+        *convolution_backward_input.RUNGS,
+        *convolution_backward_strided.RUNGS,
+        convolution_backward_stacked.RUNG,
+    ),
+    ("depthwise", "phases", "stacked", "flipped", "col2im"),
 )
 conv2d_backward_weight = WeightGradient(
     "conv2d_backward_weight",
-    (*_WEIGHT_RUNGS[:-1], *convolution_backward_hopper.RUNGS, _WEIGHT_RUNGS[-1]),
-    ("narrow", "shifted", "tma", "implicit", "im2col"),
+    (
+        *convolution_backward_weight.RUNGS[:-1],
+        *convolution_backward_hopper.RUNGS,
+        convolution_backward_weight.RUNGS[-1],
+        convolution_backward_strips.RUNG,
+        convolution_backward_winograd.RUNG,
+    ),
+    ("strips", "narrow", "shifted", "tma", "winograd", "implicit", "im2col"),
 )
 conv2d_backward_bias = BiasGradient("conv2d_backward_bias", REDUCTION_RUNGS[-1:])

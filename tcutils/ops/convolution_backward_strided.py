@@ -36,7 +36,7 @@ def _phase_count(g: Geometry) -> int:
     return g.rows.stride * g.cols.stride
 
 
-def _over_dy(g: Geometry) -> Geometry:
+def cell_windows(g: Geometry) -> Geometry:
     """Has a place for each cell, with a window over all of dy that the cell's pixels need."""
 
     def window(axis: Window) -> Window:
@@ -50,7 +50,7 @@ def _over_dy(g: Geometry) -> Geometry:
 def _shape(g: Geometry) -> Shape:
     """Of the products of all phases together. Each tap's filters take a whole number of steps."""
     k = g.rows.taps * g.cols.taps * ceil_div(g.filters, STEP) * STEP
-    return Shape(1, _over_dy(g).pixels, g.channels, k)
+    return Shape(1, cell_windows(g).pixels, g.channels, k)
 
 
 def _schedule(g: Geometry, device: Device) -> tuple[float, Tiles]:
@@ -64,7 +64,7 @@ def _schedule(g: Geometry, device: Device) -> tuple[float, Tiles]:
 
 
 def _phases(rung: BackwardRung, problem: Backward, device: Device) -> None:
-    g, over_dy = problem.geometry, _over_dy(problem.geometry)
+    g, over_dy = problem.geometry, cell_windows(problem.geometry)
     clocks, tiles = _schedule(g, device)
     plan = persistent_with_staging(tiles, _shape(g), device)
     dy = gathering_map(_LAST.arranged(problem.dy), over_dy, tiles["BM"])
@@ -82,7 +82,7 @@ def _phases_refusal(g: Geometry) -> str | None:
         return "it takes no groups and no dilation"
     if g.channels % PER_CHUNK or g.filters % PER_CHUNK:
         return f"TMA needs the channels and the filters to be multiples of {PER_CHUNK}"
-    if not can_gather(_over_dy(g)) or _shape(g).k > MOST_ELEMENTS // 2:
+    if not can_gather(cell_windows(g)) or _shape(g).k > MOST_ELEMENTS // 2:
         return "it cannot take so large a filter or padding"
     return None
 

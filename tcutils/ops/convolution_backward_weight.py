@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcutils.ops.convolution_backward_pixels import channels_last, partial_sums, pixels, share_out
+from tcutils.ops.convolution_backward_pixels import (
+    channels_last,
+    even_share,
+    partial_sums,
+    pixels,
+    share_out,
+)
 from tcutils.ops.convolution_backward_problem import THREADS, Backward, BackwardRung
 from tcutils.ops.convolution_columns import WORKSPACE_BYTES, im2col
 from tcutils.ops.convolution_geometry import Geometry
@@ -107,9 +113,9 @@ def _narrow(rung: BackwardRung, problem: Backward, device: Device) -> None:
         g, dtype = dense.geometry, dense.dtype
         depthwise = g.channels == g.filters == g.groups
         width = math.gcd(g.filters if depthwise else g.group_filters, CHUNK // dtype.itemsize)
-        cols = _even_share(g.cols.taps, _NARROW_TAPS)
-        rows = _even_share(g.rows.taps, _NARROW_TAPS // cols)
-        across = _even_share(g.filters // width, _WARP)
+        cols = even_share(g.cols.taps, _NARROW_TAPS)
+        rows = even_share(g.rows.taps, _NARROW_TAPS // cols)
+        across = even_share(g.filters // width, _WARP)
         down = _NARROW_THREADS // across
         tiles = ceil_div(g.filters // width, across) * g.group_channels
         tiles *= ceil_div(g.rows.taps, rows) * ceil_div(g.cols.taps, cols)
@@ -123,11 +129,6 @@ def _narrow(rung: BackwardRung, problem: Backward, device: Device) -> None:
             kernel[(tiles, split.parts), (across, down)](
                 g.struct(), pixels(g), *operands, partial, split.struct()
             )
-
-
-def _even_share(count: int, most: int) -> int:
-    """The size of the fewest equal shares of `count` that are no larger than `most`."""
-    return ceil_div(count, ceil_div(count, most))
 
 
 def _suits_narrow(g: Geometry, dtype: DType) -> bool:

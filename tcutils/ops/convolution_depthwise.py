@@ -55,34 +55,43 @@ class Walk(NamedTuple):
         return cls(pack, cols, ahead, last and small, max(ceil_div(rows, strips), 2))
 
 
-def _shares(window: Window, places: int) -> int:
+def share_count(window: Window, places: int) -> int:
     """How many threads cover an axis, with so many places each, a dilation apart."""
     whole, rest = divmod(window.output, places * window.dilation)
     return whole * window.dilation + min(rest, window.dilation)
 
 
+def shares(g: Geometry, length: int, cols: int) -> Struct:
+    """As a Shares (kernels/convolution/strips.cuh), for strips of this size."""
+    down, across = share_count(g.rows, length), share_count(g.cols, cols)
+    return Struct(down=np.int32(down), across=np.int32(across), length=np.int32(length))
+
+
+def windows(g: Geometry) -> list[str]:
+    """The FixedWindows of a strip, to which pixels that are a dilation apart are neighbours."""
+    return [dataclasses.replace(axis, dilation=1).fixed for axis in (g.rows, g.cols)]
+
+
 def _threads(g: Geometry, pack: int, cols: int, length: int) -> int:
-    return g.batch * g.channels // pack * _shares(g.rows, length) * _shares(g.cols, cols)
+    return g.batch * g.channels // pack * share_count(g.rows, length) * share_count(g.cols, cols)
 
 
 def _run(rung: ConvolutionRung, problem: Convolution, device: Device) -> None:
     g, order = problem.geometry, Order.of(problem.x)
     last = order is Order.CHANNELS_LAST
     walk = Walk.of(problem, last, device)
-    down, across = _shares(g.rows, walk.length), _shares(g.cols, walk.cols)
-    shares = Struct(down=np.int32(down), across=np.int32(across), length=np.int32(walk.length))
-    windows = (dataclasses.replace(axis, dilation=1).fixed for axis in (g.rows, g.cols))
     epilogue_type, epilogue = problem.finish.functor()
-    arguments = problem.dtype, *windows, last, *walk[:4], _THREADS, epilogue_type
+    arguments = problem.dtype, *windows(g), last, *walk[:4], _THREADS, epilogue_type
     kernel, x = instance(rung.source, "conv2d_depthwise", *arguments), order.arranged(problem.x)
     grid = ceil_div(_threads(g, walk.V, walk.cols, walk.length), _THREADS)
     with order.writing(problem.y) as y:
         arrays = order.stored(x), problem.w, order.stored(y)
-        kernel.dependent[grid, _THREADS](g.struct(), shares, *arrays, epilogue)
+        kernel.dependent[grid, _THREADS](
+            g.struct(), shares(g, walk.length, walk.cols), *arrays, epilogue
+        )
 
 
-def _refusal(problem: Convolution, device: Device) -> str | None:
-    g = problem.geometry
+def refusal(g: Geometry) -> str | None:
     if not g.groups == g.channels == g.filters:
         return "it takes one filter for each channel, with groups equal to their number"
     if g.terms > _MOST_TAPS or max(g.rows.taps, g.cols.taps) > _LONGEST_SIDE:
@@ -100,7 +109,7 @@ RUNGS = (
         EVERY_CARD,
         _run,
         weights=Order.CHANNELS_FIRST,
-        refusal=_refusal,
+        refusal=lambda problem, device: refusal(problem.geometry),
         example={"x": (2, 12, 13, 11), "w": (12, 1, 3, 3), "padding": 1, "groups": 12},
     ),
 )

@@ -61,15 +61,31 @@ def test_the_best_number_of_parts_fills_the_card_once(recorded):
 def test_no_layer_of_the_table_loses():
     names = (case.name.partition("/")[2] for case in CASES if "auto" in case.ours)
     ratios = {name: times(name)["cuDNN"] / times(name)["auto"] for name in names}
-    del ratios["stride-2"]  # not in the table
     assert min(ratios.values()) > 0.95
     assert max(ratios, key=ratios.get).startswith("mnist-first")
 
 
-def test_depthwise_is_ahead_of_cudnn_but_far_from_its_bytes():
-    time = times("depthwise")
-    floor = 4 * 128 * 144 * 56**2 * 2 / 3.35e6  # each gradient moves two arrays of this size
-    assert 1.5 * floor < time["auto"] < time["cuDNN"]
+def test_one_launch_for_a_strided_depthwise_layer():
+    time = times("depthwise-stride-2")
+    assert time["flipped"] > 3 * time["depthwise"]
+
+
+@pytest.mark.parametrize(
+    ("case", "before", "after"),
+    [
+        ("depthwise-7x7", "narrow", "strips"),
+        ("float32-256-at-14", "implicit", "winograd"),
+        ("first-7x7", "col2im", "stacked"),
+    ],
+)
+def test_the_last_three_rungs_overtake_cudnn(case, before, after):
+    time = times(case)
+    assert time[before] > time["cuDNN"] > time[after]
+
+
+def test_a_first_layer_is_far_from_its_bytes():
+    floor = 32 * (3 * 224**2 + 64 * 112**2) * 2 / 3.35e6
+    assert times("first-7x7")["stacked"] > 3 * floor
 
 
 def test_pooling():

@@ -15,6 +15,7 @@ from tcutils.ops import (
     convolution_backward_input,
     convolution_backward_operator,
     convolution_backward_weight,
+    convolution_columns,
     poisoned,
 )
 from tcutils.ops.convolution_order import Order
@@ -172,7 +173,7 @@ def test_a_rung_says_what_it_cannot_take(rung, stride, message):
         conv2d_backward_weight.verify(rung, **LAYERS["plain"], stride=stride)
 
 
-@pytest.mark.parametrize("rung", conv2d_backward_weight.rungs)
+@pytest.mark.parametrize("rung", ["direct", "im2col", "implicit", "tma", "shifted", "narrow"])
 def test_the_weight_gradient_in_16_bits_with_channels_first(rung):
     conv2d_backward_weight.verify(rung, tc.bfloat16, FIRST, **LAYERS["grouped"])
 
@@ -187,14 +188,59 @@ def test_several_tiles_and_parts_and_laps_of_the_ring(rung):
 @pytest.mark.parametrize(
     "layer",
     [
-        {"x": (3, 24, 9, 8), "w": (24, 1, 3, 3), "padding": 1, "stride": 2, "groups": 24},
         {"x": (2, 35, 7, 7), "w": (35, 1, 5, 4), "padding": 2, "groups": 35},
         {"x": (4, 1, 14, 14), "w": (32, 1, 3, 3)},
     ],
-    ids=["depthwise", "many taps", "one channel"],
+    ids=["depthwise", "one channel"],
 )
 def test_narrow_layers(layer):
-    conv2d_backward_weight.verify("auto", tc.bfloat16, **layer)
+    conv2d_backward_weight.verify("narrow", tc.bfloat16, **layer)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "w", "sliding"),
+    [
+        (tc.bfloat16, (35, 1, 7, 7), {"padding": 3}),
+        (np.float16, (140, 1, 3, 3), {"stride": 2, "padding": (4, 1)}),
+        (np.float32, (6, 1, 5, 2), {"stride": (2, 3), "padding": 2, "dilation": (2, 3)}),
+    ],
+)
+def test_strips_in_several_rounds_and_parts(dtype, w, sliding):
+    rung = conv2d_backward_weight.ladder["strips"].in_parts(2)
+    conv2d_backward_weight.verify(rung, dtype, x=(5, w[0], 13, 16), w=w, groups=w[0], **sliding)
+
+
+@pytest.mark.parametrize(("batch", "order"), [(3, LAST), (11, FIRST)], ids=["small", "large"])
+def test_winograd_in_pieces_with_tiles_of_either_size(monkeypatch, batch, order):
+    monkeypatch.setattr(convolution_columns, "WORKSPACE_BYTES", 130_000)
+    layer = {"x": (batch, 5, 13, 11), "w": (7, 5, 3, 3), "padding": (1, 0)}
+    conv2d_backward_weight.verify("winograd", order=order, **layer)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order", "taps", "sliding"),
+    [
+        (tc.bfloat16, LAST, (7, 7), {"stride": 2, "padding": 3}),
+        (np.float32, FIRST, (2, 5), {"stride": (3, 2), "padding": (4, 0)}),
+    ],
+)
+def test_stacked_phases(dtype, order, taps, sliding):
+    layer = {"x": (2, 3, 13, 12), "w": (16, 3, *taps), **sliding}
+    conv2d_backward_input.verify("stacked", dtype, order, **layer)
+
+
+@pytest.mark.parametrize(
+    ("op", "w", "dtype", "groups", "kernel"),
+    [
+        (conv2d_backward_weight, (35, 1, 7, 7), tc.bfloat16, 35, "weight_strips"),
+        (conv2d_backward_weight, (64, 64, 3, 3), np.float32, 1, "winograd_input"),
+        (conv2d_backward_weight, (64, 32, 3, 3), np.float32, 1, "weight_implicit"),
+        (conv2d_backward_input, (64, 3, 3, 3), np.float32, 1, "stack_filters"),
+    ],
+)
+def test_auto_knows_the_special_layers(op, w, dtype, groups, kernel):
+    launches = launches_on(VIRTUAL_H100, op, (16, w[1] * groups, 28, 28), w, dtype, groups=groups)
+    assert launches[0].entry.name == kernel
 
 
 def test_small_groups_are_merged():
@@ -282,7 +328,7 @@ def test_bad_arguments(change, error, message):
     ("capability", "shared_kb", "dtype", "kernel"),
     [
         (75, 64, np.float16, "weight_implicit"),
-        (75, 64, np.float32, "weight_implicit"),
+        (75, 64, np.float32, "winograd_input"),
         (75, 64, tc.bfloat16, "im2col"),
         (120, 99, tc.bfloat16, "weight_implicit"),
     ],
@@ -312,6 +358,8 @@ def test_hopper_kernels_compile_cleanly(depth, kernel):
         (np.float16, {"x": (40, 136, 45, 43), "w": (72, 136, 3, 3), "stride": 2, "padding": 1}),
         (np.float16, {"x": (9, 64, 33, 31), "w": (128, 32, 4, 4), "stride": 2, "groups": 2}),
         (np.float32, {"x": (9, 3, 64, 64), "w": (96, 3, 16, 16), "stride": 16}),
+        (np.float32, {"x": (9, 72, 30, 27), "w": (68, 72, 3, 3), "padding": 1}),
+        (np.float16, {"x": (9, 96, 33, 31), "w": (96, 1, 7, 7), "padding": 3, "groups": 96}),
     ],
 )
 def test_larger_layers_repeat_bit_for_bit_in_a_graph(layer, dtype):
