@@ -3,7 +3,7 @@
 from tcutils.teach.charts import bars, roofline
 from tcutils.teach.exercises import grade
 from tcutils.teach.listings import annotated, diff, ptx, sass, source
-from tcutils.teach.measured import all_results, speeds
+from tcutils.teach.measured import all_results, losses, speeds
 from tcutils.teach.mistakes import expect
 from tcutils.teach.pictures import banks, branches, owners, sectors
 from tcutils.teach.plots import amounts, curves, timeline
@@ -21,6 +21,7 @@ __all__ = [
     "diff",
     "expect",
     "grade",
+    "losses",
     "owners",
     "ptx",
     "roofline",

@@ -94,13 +94,31 @@ def speeds(*names: str, unit: Literal["TFLOP/s", "GB/s"] = "TFLOP/s", rung: str 
     return labelled(table.html, table.text, shown)
 
 
+def losses(below: float = 0.97) -> Output:
+    """The recorded benchmarks in which `auto` has a ratio under `below`, the worst first."""
+    ratios = {}
+    for name in registry.COMPARISONS:
+        found = Result(records.read(name), live=False)
+        if "auto" in _kernels(found.record):
+            ratios[name] = next(row.ratio for row in found.rows if row.name == "auto")
+    behind = sorted((name for name in ratios if ratios[name] < below), key=ratios.__getitem__)
+    shown = [results.recorded(registry.COMPARISONS[name]) for name in behind]
+    rows = [
+        [name, found.title, found.yardstick.name, f"{ratios[name]:.2f}"]
+        for name, found in zip(behind, shown, strict=True)
+    ]
+    table = markup.table(["benchmark", "case", "peer", "ratio"], rows, left=3)
+    return labelled(table.html, table.text, shown)
+
+
 def all_results() -> Output:
-    """Every benchmark's full table, with a fold for each group."""
-    shown = [_as_run(name) for name in registry.COMPARISONS]
+    """Every benchmark's recorded table, with a fold for each group."""
+    shown = [results.recorded(experiment) for experiment in registry.COMPARISONS.values()]
     tables: dict[str, list[str]] = {}
     for found in shown:
         name = found.record.name
-        tables.setdefault(name.split("/")[0], []).append(f"{name}\n{found.text()}")
+        heading = name + " (stale)" * found.stale
+        tables.setdefault(name.split("/")[0], []).append(f"{heading}\n{found.text()}")
     texts = {group: "\n\n".join(each) for group, each in tables.items()}
     folds = (markup.folded(group, markup.preformatted(text)) for group, text in texts.items())
     return labelled("".join(folds), "\n\n".join(texts.values()), shown)
