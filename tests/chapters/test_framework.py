@@ -54,6 +54,7 @@ def test_layer_norm_in_tensor_arithmetic_is_nine_operations(printed, monkeypatch
 
 def test_the_host_takes_far_longer_than_a_small_kernel(recorded):
     operator, tensor, with_autograd, pytorch = recorded("framework/overhead").values()
-    assert operator < 0.55 * tensor
+    assert 0.2 < operator / tensor < 0.3
     assert with_autograd < 1.2 * tensor
-    assert with_autograd > 4 * pytorch > 4 * 4
+    assert 5.5 < with_autograd / pytorch < 7.5
+    assert pytorch > 4

@@ -112,7 +112,7 @@ def test_fusion_beside_a_graph(recorded):
         for way in ("from Python", "in a graph"):
             assert took[f"{name}, {way}"]["16384"] == pytest.approx(predicted, rel=0.08)
     one = {name: sizes["1"] for name, sizes in took.items()}
-    assert one["fused, from Python"] > one["chain, in a graph"]
+    assert one["fused, from Python"] > 2 * one["chain, in a graph"]
     assert 1 < one["chain, in a graph"] / 6 < 2
     assert 3.5 < one["chain, in a graph"] / one["fused, in a graph"] < 5
 

@@ -45,18 +45,18 @@ def ladder():
 def test_the_first_three_rungs_wait_for_the_host(recorded):
     wall, alone = ladder()
     assert wall["recompute"] > 100 * FLOOR
-    assert 4000 < wall["kv_cache"] < 100_000
-    assert 0.85 * wall["kv_cache"] < wall["gemv"] < 2 * wall[EAGER]
+    assert 0.8 * wall["recompute"] < min(wall["kv_cache"], wall["gemv"])
+    assert wall["gemv"] < wall[EAGER] / 2
     assert 2 * alone["gemv"] > alone["recompute"] > alone["kv_cache"] > alone["gemv"]
-    assert alone["gemv"] / FLOOR == pytest.approx(9, abs=0.6)
+    assert 8 < alone["gemv"] / FLOOR < 9
     (spans,) = recorded("language_model/timelines")["host"].values()
     assert sum(end - start for *_, start, end in spans) < 0.15 * spans[-1][3]
-    assert 15 < spans[-1][2] / 11 < 115
+    assert 15 < spans[-1][2] / 11 < 60
 
 
 def test_fusion_and_the_graph(recorded):
     wall, alone = ladder()
-    assert wall["gemv"] > 5 * wall["fused"]
+    assert wall["gemv"] / wall["fused"] == pytest.approx(9, abs=1)
     assert alone["gemv"] > 1.4 * alone["fused"]
     assert wall["fused"] > 1.5 * alone["fused"]
     assert wall["no_sync"] == pytest.approx(wall["fused"], rel=0.15)
@@ -107,12 +107,12 @@ def test_larger_models_come_nearer_their_floor(recorded):
 def test_the_prefill_waits_for_the_host(recorded):
     (short, long), (wall, alone) = recorded("language_model/prefill").values(), ladder()
     assert short["the GPU's work alone"] == pytest.approx(1, abs=0.2)
-    assert short["as it runs"] > 5 * short["the GPU's work alone"]
-    assert 1000 * short["as it runs"] > 24 * wall["persistent"]
+    assert 0.8 < short["as it runs"] / long["as it runs"] < 1
+    assert 38 < 1000 * short["as it runs"] / wall["persistent"] < 55
     data = records.read("language_model/ladder").data
     ours, theirs = data["ours"]["persistent"], data["peers"][BARE]
     whole = [row["prefill"] + 127 * row["median"] for row in (ours, theirs)]
-    assert whole[1] / whole[0] < wall[BARE] / wall["persistent"]
+    assert whole[1] / whole[0] == pytest.approx(6, abs=0.5)
     assert 1000 * long["the GPU's work alone"] / alone["kv_cache"] == pytest.approx(10, abs=1.5)
 
 

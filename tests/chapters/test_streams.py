@@ -64,6 +64,7 @@ def test_the_rule_of_thumb_is_about_host_time(recorded):
     host, device, round_trip = recorded("streams/launch").values()
     assert 4 < host["CuPy, empty kernel"] < 10
     assert min(host, key=host.get) == "CuPy, empty kernel"
+    assert host["tcutils, empty kernel"] < 1.1 * host["CuPy, empty kernel"]
     for way in host:
         assert 1.5 < device[way] < 2.5 < host[way] < round_trip[way]
 

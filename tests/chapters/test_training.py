@@ -40,7 +40,7 @@ def test_the_ladder(recorded):
     time, kernels = (recorded("training/step")[group] for group in ("ours", "replayed"))
     assert 1.6 < time["plain"] / time["cached"] < 2.6
     assert 1 < time["cached"] / time["resident"] < 1.3
-    assert time["resident"] > 5 * kernels["resident"]
+    assert time["resident"] > 10 * kernels["resident"]
     assert kernels["tensor_cores"] < kernels["resident"]
     assert time["tensor_cores"] > time["resident"]
     assert time["fused"] < time["tensor_cores"] / 2
@@ -53,8 +53,9 @@ def test_beside_pytorch(recorded):
     time, theirs = (recorded("training/step")[group] for group in ("ours", "PyTorch"))
     assert theirs["graph"] > 5 * time["graph"]
     assert min(theirs, key=theirs.get) == "graph, bfloat16, compiled"
-    assert 1.8 < min(theirs.values()) / time["graph"] < 2.6
-    assert theirs["eager"] > 2 * theirs["graph"]
+    assert 2 < min(theirs.values()) / time["graph"] < 2.6
+    assert 1.5 * theirs["eager"] < min(time["resident"], time["tensor_cores"])
+    assert time["fused"] == pytest.approx(theirs["eager"], rel=0.15)
 
 
 def test_where_the_time_goes(recorded):
