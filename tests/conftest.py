@@ -1,6 +1,7 @@
 """Fixtures that give tests the book's own exercises and recorded measurements."""
 
 import functools
+import gc
 import re
 from dataclasses import dataclass
 
@@ -23,6 +24,14 @@ def give_memory_back(request):
         import cupy
 
         cupy.get_default_memory_pool().free_all_blocks()
+
+
+@pytest.fixture
+def no_collector():
+    """A test of a race needs this: to free an earlier test's garbage may wait for the device."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @dataclass

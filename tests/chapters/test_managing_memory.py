@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.usefixtures("no_collector")
+
 WRONG = [
     ("copies", "weights.mutable_gpu_data()", "weights.gpu_data()", "stale"),
     ("copies", "batch.gpu_data()", "batch.mutable_gpu_data()", "budget of 5"),

@@ -2,6 +2,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("no_collector")
+
 FORK, JOIN = "    side.wait_event(main.record())\n", "    main.wait_event(side.record())\n"
 
 

@@ -1,23 +1,14 @@
-import gc
-
 import pytest
 
 import tcutils as tc
 
 
 @pytest.fixture
-def simulated():
+def simulated(no_collector):
     """Arrays and streams are the simulator's, which reports any race between streams."""
     with tc.simulate(everything=True):
         yield
         tc.synchronize()
-
-
-@pytest.fixture
-def no_collector():
-    gc.disable()
-    yield
-    gc.enable()
 
 
 @pytest.fixture

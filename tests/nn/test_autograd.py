@@ -1,6 +1,5 @@
 """The graph: its order, its errors, and when it lets go of memory."""
 
-import gc
 import weakref
 
 import pytest
@@ -97,20 +96,16 @@ def test_backward_of_many_numbers_needs_their_gradient():
 
 
 @pytest.mark.parametrize("run_backward", [False, True])
-def test_memory_is_freed_at_once_with_no_garbage_collector(run_backward):
-    gc.disable()
-    try:
-        hidden = leaf(1, 2).exp()  # whose node saves its own output
-        loss, memory = (hidden * hidden).sum(), weakref.ref(hidden.array)
-        del hidden
-        assert memory() is not None
-        if run_backward:
-            loss.backward()
-        else:
-            del loss
-        assert memory() is None
-    finally:
-        gc.enable()
+def test_memory_is_freed_at_once_with_no_garbage_collector(run_backward, no_collector):
+    hidden = leaf(1, 2).exp()  # whose node saves its own output
+    loss, memory = (hidden * hidden).sum(), weakref.ref(hidden.array)
+    del hidden
+    assert memory() is not None
+    if run_backward:
+        loss.backward()
+    else:
+        del loss
+    assert memory() is None
 
 
 class Cube(nn.Function):

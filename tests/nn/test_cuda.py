@@ -1,7 +1,5 @@
 """A whole pass on "cuda": its results, what it asks of the device, and its memory."""
 
-import gc
-
 import numpy as np
 import pytest
 
@@ -98,17 +96,13 @@ def test_every_kernel_in_a_captured_pass_is_ours(options):
         assert foreign_kernels(lambda: run().array + 1) == 1  # CuPy's arithmetic would be seen
 
 
-def test_memory_is_reused_and_flat_with_no_garbage_collector():
+def test_memory_is_reused_and_flat_with_no_garbage_collector(no_collector):
     _, run = make_pass("cuda")
-    gc.disable()
-    try:
-        with nn.using_allocator(CachingAllocator()) as allocator:
-            run()
-            first = allocator.stats()
-            run()
-            second = allocator.stats()
-    finally:
-        gc.enable()
+    with nn.using_allocator(CachingAllocator()) as allocator:
+        run()
+        first = allocator.stats()
+        run()
+        second = allocator.stats()
     assert second.allocated_bytes == first.allocated_bytes > 0
     assert second.driver_mallocs == first.driver_mallocs
     assert nn.allocator() is not allocator

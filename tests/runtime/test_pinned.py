@@ -7,6 +7,8 @@ import pytest
 
 import tcutils as tc
 
+pytestmark = pytest.mark.usefixtures("no_collector")
+
 
 @pytest.fixture(scope="module")
 def twice():
