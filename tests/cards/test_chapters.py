@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import nbformat
 import pytest
@@ -49,7 +50,7 @@ def test_a_chapter_on_another_card(card, path):
     client = NotebookClient(
         notebook, allow_errors=True, resources={"metadata": {"path": path.parent}}
     )
-    client.execute(env={**os.environ, "PYTHONPATH": str(ROOT)})
+    client.execute(env={**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])})
     assert not set_up.outputs
 
     outputs = [output for cell in cells for output in cell.outputs]
