@@ -8,6 +8,15 @@ struct alignas(128) TensorMap {
   unsigned char opaque[128];
 };
 
+// One lane of a whole warp. After a test of threadIdx, the compiler does not know that there is
+// just one, and wraps each TMA instruction in a loop over the lanes.
+__device__ inline bool elect_one() {
+  unsigned elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected;
+}
+
 // Starts loading the box at (batch, row, col). Whatever lies outside the array arrives as zeros,
 // and the whole box's bytes are reported to `landed`.
 __device__ inline void tma_load(void* destination, const TensorMap& map, int batch, int row,
@@ -81,18 +90,8 @@ __device__ inline void tma_store(const TensorMap& map, int batch, int head, int 
       : "memory");
 }
 
-// Without a map: neighbouring bytes. Both addresses, and `bytes`, are multiples of 16.
-__device__ inline void bulk_load(void* destination, const void* source, int bytes,
-                                 Mbarrier& landed) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-      :
-      : "r"(shared_address(destination)), "l"(source), "r"(bytes), "r"(shared_address(&landed))
-      : "memory");
-}
-
-// Starts adding floats in shared memory to those in global memory, atomically. It counts as a
-// store.
+// Without a map: starts adding floats in shared memory to those in global memory, atomically. It
+// counts as a store. Both addresses, and `bytes`, are multiples of 16.
 __device__ inline void bulk_add(float* destination, const float* source, int bytes) {
   asm volatile(
       "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;"

@@ -2,15 +2,6 @@
 #pragma once
 #include "core/pipeline.cuh"
 
-// One lane of a whole warp. After a test of threadIdx, the compiler does not know that there is
-// just one, and wraps each TMA instruction in a loop over the lanes.
-__device__ inline bool elect_one() {
-  unsigned elected;
-  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
-               : "=r"(elected));
-  return elected;
-}
-
 // Ring::fill, for copies that bring only `bytes` of the stage.
 template <typename Stage, unsigned kStages, int kBlocks, typename Copy>
 __device__ void fill_partly(Ring<Stage, kStages, kBlocks>& ring, unsigned step, int bytes,

@@ -7,7 +7,7 @@
 #include "warp_sums.cuh"
 
 constexpr int BK = 512;         // values of k in a stage
-constexpr int kEarlySteps = 2;  // by which a launch overlaps the one before
+constexpr int kEarlySteps = 2;  // whose weights come as far as L2 while the kernel before is ending
 
 struct Maps {
   TensorMap x, words, scales, zero_points;
@@ -60,8 +60,8 @@ __global__ void __launch_bounds__((BN / WN * kSlices + 1) * kWarpSize, BM <= 8 ?
   auto& ring = dynamic_shared<Ring<Stage<T, kGroup, BM, BN>, kStages>>();
   const int warp = __shfl_sync(~0u, threadIdx.x / kWarpSize, 0);  // now known to be uniform
   const int slice = warp % kSlices, first = warp / kSlices * WN;
-  const int col0 = blockIdx.x * BN, rows = min(BM, C.batches * C.rows);
-  if (threadIdx.x == kConsumers * kWarpSize) {  // the first stages come as far as L2
+  const int col0 = blockIdx.x * BN, rows = BM == 1 ? 1 : min(BM, C.batches * C.rows);
+  if (threadIdx.x == kConsumers * kWarpSize) {
     tma_prefetch(maps.x);
     for (int step = 0; step < min(steps, kEarlySteps); ++step) {
       for (int p = 0; p < BK / 256; ++p) tma_prefetch(maps.words, 0, col0, step * BK / 8 + 32 * p);
@@ -78,8 +78,8 @@ __global__ void __launch_bounds__((BN / WN * kSlices + 1) * kWarpSize, BM <= 8 ?
       Mbarrier& landed = ring.full[step % kStages];
       ring.empty[step % kStages].wait(step / kStages - 1);
       // Any sooner, and the next launch's prefetches would hold up these loads.
-      if (step + kEarlySteps == steps) let_next_kernel_start();
-      if (lane_id() == 0) {
+      if (step + 1 == steps) let_next_kernel_start();
+      if (elect_one()) {
         landed.arrive_and_expect(sizeof(stage.words) + rows * BK * sizeof(T) +
                                  sizeof(stage.scales) + kZeroPoints * sizeof(stage.zero_points));
         for (int p = 0; p < BK / 256; ++p)
@@ -95,7 +95,6 @@ __global__ void __launch_bounds__((BN / WN * kSlices + 1) * kWarpSize, BM <= 8 ?
 #pragma unroll 1
     for (unsigned step = 0; step < steps; ++step) {
       const auto& stage = ring.acquire(step);
-      if (step + kEarlySteps == steps) let_next_kernel_start();
 #pragma unroll
       for (int p = 0; p < kPatches; ++p)
         add_patch<kZeroPoints>(mine, stage, slice * kPatches + p, first, rows);

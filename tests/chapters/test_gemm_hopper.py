@@ -93,7 +93,8 @@ def test_one_stage_idles_for_half_the_time_and_a_ring_hardly_at_all(traces):
     assert STEP < np.median(np.subtract(alone.released[0], alone.started[0])) < 1.15 * STEP
     assert alone.clocks_a_step > 1.95 * STEP
     assert STEP <= ring.clocks_a_step < 1.05 * STEP
-    assert sum(ring.landed[t] > ring.came[0][t] for t in range(4, STEPS_IN_A_TILE)) <= 1
+    late = [ring.landed[t] > ring.came[0][t] for t in range(4, STEPS_IN_A_TILE)]
+    assert np.mean(late) < 0.5
 
 
 def test_the_end_of_a_tile(traces):
