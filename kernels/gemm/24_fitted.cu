@@ -1,6 +1,6 @@
 // Rung 24: the tile is cut to fit the product, so that a wave has few idle SMs. It may be up to 256
 // rows high, and as wide as any wgmma. A block has just one, so at the end its stages are free for
-// other uses. A pair of blocks may share their tile of B, or share one tile of C and halve its k.
+// other uses. Two or four blocks may share their tile of B, or two may share one of C and halve k.
 #include "any_width.cuh"
 #include "core/dependent_launch.cuh"
 #include "core/named_barrier.cuh"
@@ -16,7 +16,7 @@ __global__ void __cluster_dims__(1, kBlocks, kParts)
         gemm_fitted(const __grid_constant__ Operand A, const __grid_constant__ Operand B, Result C,
                     int K, const __grid_constant__ TensorMap C_map, Split split,
                     const __grid_constant__ RingResidual<T, BM, BN> residual) {
-  static_assert(kBlocks * kParts <= 2, "larger clusters would leave SMs idle");
+  static_assert(kBlocks * kParts <= 2 || (kBlocks == 4 && kParts == 1), "no such cluster");
   constexpr int kSlabs = kSlabsOf<BM>, kWarps = BM / 16 / kSlabs;
   constexpr bool kMove = kWarps > 4 && kSlabs * BN > 128;  // registers, to the consumers
   using Tiles = Stage<T, kA, kB, BM, BN, kBlocks>;

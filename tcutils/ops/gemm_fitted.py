@@ -83,10 +83,10 @@ class FittedRung(GemmRung):
 
 @functools.lru_cache(maxsize=256)
 def _best(rung: FittedRung, problem: fit.Problem, device: Device) -> waves.Choice:
-    allowed = [tiles for tiles in rung.tilings if fit.allows(tiles, problem)] or rung.tilings
+    allowed = [tiles for tiles in rung.tilings if fit.allows(tiles, problem, device)]
     choices = (
         waves.Choice(fit.split_clocks(tiles, stretches, problem, device), tiles, stretches)
-        for tiles in allowed
+        for tiles in allowed or rung.tilings
         for stretches in fit.stretch_counts(tiles, problem.shape, device)
     )
     return min(choices, key=lambda choice: choice.clocks)
@@ -138,6 +138,8 @@ _TILINGS = tuple(
     for rows, widest in [(128, 256), (64, 256), (192, 192), (256, 192)]
     for cols in range(widest, 31, -16)
 )
+# This tile covers about a million values with few enough clusters of four to fit any H100.
+_FOURS = {"BM": 128, "BN": 80, "kBlocks": 4, "kParts": 1}
 
 RUNGS = (
     FittedRung(
@@ -147,6 +149,6 @@ RUNGS = (
         HOPPER,
         Layout.EITHER_ALIGNED,
         _plan,
-        _TILINGS,
+        (*_TILINGS, _FOURS),
     ),
 )

@@ -67,9 +67,9 @@ def test_unaligned_results_are_ahead_when_k_is_short():
     assert ratio("gemm_shapes/float32-4095x4095x63") > 1
 
 
-@pytest.mark.parametrize("size", ["256x256x32768", "1024x1024x8192"])
-def test_a_small_result_with_a_long_k_loses(size):
-    assert ratio(f"gemm_shapes/{size}") < 1
+@pytest.mark.parametrize(("size", "about"), [("256x256x32768", 0.95), ("1024x1024x8192", 6 / 7)])
+def test_a_small_result_with_a_long_k_is_behind_cublas(size, about):
+    assert ratio(f"gemm_shapes/{size}") == pytest.approx(about, abs=0.04)
 
 
 def test_the_best_split_just_fills_a_wave():

@@ -1,4 +1,4 @@
-"""What is particular to rung 24: tiles of any width, pairs of blocks, and when `auto` takes it."""
+"""What is particular to rung 24: tiles of any width, clusters, and when `auto` takes it."""
 
 import math
 
@@ -34,6 +34,7 @@ def planned(m, n, k, residual=False):
     ("sizes", "m", "k"),
     [
         ({"BM": 192, "BN": 80, "kBlocks": 2}, 410, 500),  # the last pair's second tile is idle
+        ({"BM": 128, "BN": 80, "kBlocks": 4}, 300, 584),  # shares of 20 rows, for over a lap
         ({"BM": 256, "BN": 112, "kParts": 2}, 290, 130),  # halves of two steps and of one
         ({"BM": 128, "BN": 48}, 37, 72),  # too narrow to take c through the ring
     ],
@@ -85,6 +86,20 @@ def test_auto_fills_one_wave(shape):
     assert (launch.entry.resources.spill_bytes, diagnostics(launch.entry.binary.log)) == (0, "")
 
 
+@pytest.mark.parametrize(
+    ("shape", "blocks"),
+    [
+        ((1024, 1024, 8192), 4),
+        ((1000, 1016, 4112), 4),
+        ((1024, 1200, 4096), 1),  # 30 clusters of four may not fit at once
+        ((256, 256, 32768), 2),
+        ((64, 1024, 16384), 1),  # half of each pair would be idle
+    ],
+)
+def test_a_small_result_with_a_long_k_is_multicast(shape, blocks):
+    assert planned(*shape)[0].entry.resources.cluster[1] == blocks
+
+
 def test_where_the_largest_tile_fits_auto_takes_it_only_for_a_residual():
     names = [planned(2048, 2048, 2048, residual)[0].entry.name for residual in (False, True)]
     assert names == ["gemm_early_start", "gemm_fitted"]
@@ -95,7 +110,9 @@ def test_auto_leaves_unaligned_results_to_rung_17():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(2304, 2048, 1024), (1000, 1016, 8200), (90, 5000, 2048)])
+@pytest.mark.parametrize(
+    "shape", [(2304, 2048, 1024), (1000, 1016, 8200), (1000, 1016, 4112), (90, 5000, 2048)]
+)
 def test_a_whole_wave(shape):
     m, n, k = shape
     a, w, c = random(m, k), random(n, k), random(m, n)
