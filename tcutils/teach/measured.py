@@ -104,10 +104,10 @@ def losses(below: float = 0.97) -> Output:
     behind = sorted((name for name in ratios if ratios[name] < below), key=ratios.__getitem__)
     shown = [results.recorded(registry.COMPARISONS[name]) for name in behind]
     rows = [
-        [name, found.title, found.yardstick.name, f"{ratios[name]:.2f}"]
+        [name, found.yardstick.name, f"{ratios[name]:.2f}"]
         for name, found in zip(behind, shown, strict=True)
     ]
-    table = markup.table(["benchmark", "case", "peer", "ratio"], rows, left=3)
+    table = markup.table(["benchmark", "peer", "ratio"], rows, left=2)
     return labelled(table.html, table.text, shown)
 
 
