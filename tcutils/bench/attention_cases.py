@@ -19,13 +19,12 @@ from tcutils.runtime.errors import Unsupported
 from tcutils.runtime.values import Array
 
 # The names that PyTorch has for them.
-_BACKENDS = {
-    "cuDNN": "CUDNN_ATTENTION",
-    "FlashAttention-2": "FLASH_ATTENTION",
+LIBRARIES = {"cuDNN": "CUDNN_ATTENTION", "FlashAttention-2": "FLASH_ATTENTION"}
+_FOR_FLOAT32 = {
     "PyTorch, unfused": "MATH",
     "PyTorch, 3 × TF32": "EFFICIENT_ATTENTION",  # each float32 product is three on tensor cores
 }
-LIBRARIES, _FOR_FLOAT32 = [*_BACKENDS][:2], [*_BACKENDS][2:]
+_BACKENDS = LIBRARIES | _FOR_FLOAT32
 _CHECKED_QUERIES = 48
 
 
@@ -96,7 +95,7 @@ _portable = functools.partial(
 )
 
 _in_float32 = functools.partial(
-    comparison, rungs=["tiled", "auto"], dtype=np.dtype(np.float32), libraries=_FOR_FLOAT32
+    comparison, rungs=["tiled", "auto"], dtype=np.dtype(np.float32), libraries=[*_FOR_FLOAT32]
 )
 
 _TUNINGS = {
