@@ -11,7 +11,7 @@ from tcutils.ops import attention_hopper, attention_rungs, decoding_rungs
 from tcutils.ops.attention_problem import HOPPER, TENSOR_CORES, AttentionRung, Problem
 from tcutils.ops.ladder import Needs, instance
 from tcutils.runtime.arrays import empty
-from tcutils.runtime.configuration import ceil_div, next_power_of_two
+from tcutils.runtime.configuration import ceil_div, even_share, next_power_of_two
 from tcutils.runtime.devices import Device
 from tcutils.runtime.module import template_id
 from tcutils.runtime.values import NULL, Struct
@@ -136,7 +136,7 @@ def _decoding_rereads_much(problem: Problem, device: Device) -> bool:
 def _without_empty(splits: int, problem: Problem, tiles: Tiles) -> int:
     """The fewest splits that are no longer than these."""
     steps = ceil_div(problem.keys, tiles.BN)
-    return ceil_div(steps, ceil_div(steps, max(splits, 1)))
+    return even_share(steps, max(splits, 1))
 
 
 def _on_mma(problem: Problem, device: Device) -> AttentionRung | None:

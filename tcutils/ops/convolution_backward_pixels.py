@@ -59,11 +59,6 @@ def pixels(g: Geometry) -> Struct:
     return Struct(count=np.int32(g.pixels), height=height, width=width)
 
 
-def even_share(count: int, most: int) -> int:
-    """The size of the fewest equal shares of `count` that are no larger than `most`."""
-    return ceil_div(count, ceil_div(count, most))
-
-
 def share_out(
     rung: BackwardRung, count: int, step: int, tiles: int, slots: int, ending: int
 ) -> Split:

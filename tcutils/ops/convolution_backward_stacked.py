@@ -20,6 +20,7 @@ from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.values import Struct
+from tcutils.sim.types import round_up
 
 _LAST = Order.CHANNELS_LAST
 _MOST_CHANNELS = 8
@@ -29,7 +30,7 @@ _FEW_TERMS = 16  # with no more, the column matrix is as narrow as the stack wou
 
 def _stacked(g: Geometry, multiple: int = 1) -> Geometry:
     filters = g.rows.stride * g.cols.stride * g.channels
-    return dataclasses.replace(cell_windows(g), filters=ceil_div(filters, multiple) * multiple)
+    return dataclasses.replace(cell_windows(g), filters=round_up(filters, multiple))
 
 
 def _run(rung: BackwardRung, problem: Backward, device: Device) -> None:

@@ -3,13 +3,13 @@
 import math
 
 from tcutils.ops import convolution_depthwise as forward
-from tcutils.ops.convolution_backward_pixels import channels_last, even_share, partial_sums
+from tcutils.ops.convolution_backward_pixels import channels_last, partial_sums
 from tcutils.ops.convolution_backward_problem import Backward, BackwardRung
 from tcutils.ops.convolution_geometry import Geometry
 from tcutils.ops.convolution_order import Order
 from tcutils.ops.ladder import instance
 from tcutils.ops.operands import EVERY_CARD
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import ceil_div, even_share
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType
 

@@ -5,13 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcutils.ops.convolution_backward_pixels import (
-    channels_last,
-    even_share,
-    partial_sums,
-    pixels,
-    share_out,
-)
+from tcutils.ops.convolution_backward_pixels import channels_last, partial_sums, pixels, share_out
 from tcutils.ops.convolution_backward_problem import THREADS, Backward, BackwardRung
 from tcutils.ops.convolution_columns import WORKSPACE_BYTES, im2col
 from tcutils.ops.convolution_geometry import Geometry
@@ -22,7 +16,7 @@ from tcutils.ops.ladder import Needs, instance
 from tcutils.ops.matrices import CHUNK
 from tcutils.ops.operands import EVERY_CARD
 from tcutils.runtime.arrays import empty
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import ceil_div, even_share
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType, bfloat16
 

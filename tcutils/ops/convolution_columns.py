@@ -11,7 +11,7 @@ from tcutils.ops.convolution_problem import Convolution, ConvolutionRung
 from tcutils.ops.gemm_operator import gemm
 from tcutils.ops.ladder import instance
 from tcutils.runtime.arrays import empty
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import ceil_div, even_share
 from tcutils.runtime.devices import Device
 from tcutils.runtime.values import Array
 
@@ -74,7 +74,7 @@ def _parts(problem: Convolution, pixel_bytes: int) -> Iterator[Convolution]:
     g = problem.geometry
     rows = max(WORKSPACE_BYTES // (pixel_bytes * g.cols.output), 1)
     images = max(rows // g.rows.output, 1)
-    for piece in problem.pieces(ceil_div(g.batch, ceil_div(g.batch, images))):  # of even sizes
+    for piece in problem.pieces(even_share(g.batch, images)):
         for first in range(0, g.rows.output, rows):
             y = piece.y[:, :, first : first + rows]
             padding = g.rows.padding - first * g.rows.stride

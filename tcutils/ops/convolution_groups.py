@@ -11,7 +11,7 @@ from tcutils.ops.convolution_problem import Convolution, ConvolutionRung
 from tcutils.ops.gemm_rung import TENSOR_CORES
 from tcutils.ops.ladder import instance
 from tcutils.ops.matrices import CHUNK
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import ceil_div, even_share
 from tcutils.runtime.devices import Device
 from tcutils.runtime.values import Array
 
@@ -63,7 +63,7 @@ class Tiling(NamedTuple):
 def _tiling(g: Geometry, device: Device) -> Tiling:
     """The cheapest that fits, of those that cut each side of an image evenly."""
     sides = (
-        sorted({ceil_div(n, ceil_div(n, most)) for most in range(1, _LONGEST_SIDE + 1)})
+        sorted({even_share(n, most) for most in range(1, _LONGEST_SIDE + 1)})
         for n in (g.rows.output, g.cols.output)
     )
     tilings = (Tiling(g, rows, cols) for rows, cols in itertools.product(*sides))

@@ -8,7 +8,7 @@ from tcutils.ops.convolution_gathered import PER_CHUNK, filter_map, stored
 from tcutils.ops.convolution_geometry import Geometry
 from tcutils.ops.convolution_problem import Convolution, ConvolutionRung
 from tcutils.ops.ladder import CppType, instance
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import ceil_div, even_share
 from tcutils.runtime.devices import Device
 from tcutils.runtime.errors import Unsupported
 from tcutils.runtime.values import TensorMap
@@ -98,5 +98,5 @@ def run(rung: PatchRung, problem: Convolution, device: Device) -> None:
     depth = min(ceil_div(g.channels, 16) * 16, _CHANNELS)
     sizes = tiling.rows, depth, *windows, _STAGES
     kernel = instance(rung.source, "convolution_patch", problem.dtype, *sizes, result_type)
-    blocks = ceil_div(tiling.tiles, ceil_div(tiling.tiles, device.sm_count))
+    blocks = even_share(tiling.tiles, device.sm_count)
     kernel.dependent[blocks, _THREADS, tiling.shared_bytes](x, w, result, y_map, g.struct())

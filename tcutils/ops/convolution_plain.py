@@ -13,7 +13,7 @@ from tcutils.ops.convolution_order import Order, tensor
 from tcutils.ops.convolution_problem import Convolution, ConvolutionRung
 from tcutils.ops.ladder import instance
 from tcutils.ops.operands import EVERY_CARD
-from tcutils.runtime.configuration import ceil_div, next_power_of_two
+from tcutils.runtime.configuration import ceil_div, even_share, next_power_of_two
 from tcutils.runtime.devices import Device
 
 _THREADS = 256
@@ -48,7 +48,7 @@ class HaloTile(NamedTuple):
         rows = min(next_power_of_two(g.rows.output), 8 if filters == 32 and cols == 32 else 16)
         tile = cls(rows, cols, filters, 1, min(rows, 4), min(filters, 8))
         depth = min(8, g.group_channels, max(_STATIC_FLOATS // tile.floats(g), 1))
-        return tile._replace(BK=ceil_div(g.group_channels, ceil_div(g.group_channels, depth)))
+        return tile._replace(BK=even_share(g.group_channels, depth))
 
     def blocks(self, g: Geometry) -> int:
         sides = g.rows.output, g.cols.output, g.group_filters

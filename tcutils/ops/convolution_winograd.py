@@ -12,7 +12,7 @@ from tcutils.ops.convolution_problem import Convolution, ConvolutionRung
 from tcutils.ops.gemm_operator import gemm
 from tcutils.ops.ladder import Needs, instance
 from tcutils.runtime.arrays import empty
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import ceil_div, even_share
 from tcutils.runtime.devices import OLDEST_CAPABILITY, Device
 from tcutils.runtime.values import Array, Struct
 
@@ -68,7 +68,7 @@ class Tiling(NamedTuple):
 
     def piece(self) -> Self:
         """The first of as few even pieces of the batch as each fit the workspace."""
-        return self.images(ceil_div(self.g.batch, ceil_div(self.g.batch, self.fitting)))
+        return self.images(even_share(self.g.batch, self.fitting))
 
     def matrices(self, depth: int, last: bool, buffer: Array) -> tuple[Array, Struct]:
         """Room for so many channels of every tile, and the Tiles that number its values."""

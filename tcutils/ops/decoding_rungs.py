@@ -19,7 +19,7 @@ from tcutils.ops.ladder import Needs, Rung, instance
 from tcutils.ops.operands import EVERY_CARD
 from tcutils.runtime import backend
 from tcutils.runtime.arrays import empty
-from tcutils.runtime.configuration import ceil_div, next_power_of_two
+from tcutils.runtime.configuration import ceil_div, even_share, next_power_of_two
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import DType
 from tcutils.runtime.errors import Unsupported
@@ -116,7 +116,7 @@ class OnCudaCores(DecodingRung):
 
     def launch(self, step: Step, device: Device) -> None:
         most = min(4, WIDEST // step.width) if self.grouped else 1  # as a lane has registers for
-        rows = ceil_div(step.group, ceil_div(step.group, most))
+        rows = even_share(step.group, most)
         kernel = self._kernel(step, _TEAM_THREADS, *[rows] * self.grouped)
         wanted = 2 * device.sm_count // math.prod(step.grid(rows))
         splits = self.splits or max(1, min(wanted, ceil_div(step.most_keys, 128)))

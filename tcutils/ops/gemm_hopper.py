@@ -12,7 +12,7 @@ from tcutils.ops.gemm_product import Product, Shape, float16, storing
 from tcutils.ops.gemm_rung import GemmRung, Layout, Tiles, stage_bytes, tile_count, tile_grid
 from tcutils.ops.gemm_split import Split, splitting
 from tcutils.ops.ladder import Needs, Plan, instance
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import ceil_div, even_share
 from tcutils.runtime.devices import Device
 from tcutils.runtime.dtypes import bfloat16
 from tcutils.runtime.values import Array, Struct, TensorMap
@@ -154,7 +154,7 @@ def _persistent(tiles: Tiles, shape: Shape, device: Device) -> Plan:
     """The fewest blocks that need no more rounds than one block per SM would."""
     size = tiles.get("kBlocks", 1)
     count = tile_count({**tiles, "BM": size * tiles["BM"]}, shape)
-    blocks = size * ceil_div(count, ceil_div(count, max(device.sm_count // size, 1)))
+    blocks = size * even_share(count, max(device.sm_count // size, 1))
     return dataclasses.replace(_warpgroups(tiles, shape, device), grid=(blocks,))
 
 

@@ -16,11 +16,11 @@ from tcutils.ops.ladder import Rung, instance
 from tcutils.ops.operands import EVERY_CARD
 from tcutils.ops.quantisation_decode import Int4Arrays
 from tcutils.ops.quantisation_format import CODES_PER_CHUNK, Quantized
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import ceil_div, even_share
 from tcutils.runtime.devices import Device
 from tcutils.runtime.kernel import Kernel
 from tcutils.runtime.values import Array, Struct, TensorMap
-from tcutils.sim.types import WARP
+from tcutils.sim.types import WARP, round_up
 
 _PATCH = 128  # values of k that a warp of rungs 3 and 4 takes at a time
 _STAGE = 512  # BK of rung 4
@@ -87,7 +87,7 @@ def _mma(rung: Int4Rung, product: Int4Product, device: Device) -> None:
     # As many warps as leave all the blocks in one wave, and of those as few as take no longer.
     grid, patches = (ceil_div(n, cols), ceil_div(m, rows)), ceil_div(k, _PATCH)
     warps = min(max(resident // ceil_div(math.prod(grid), device.sm_count), 4), most_warps)
-    warps = ceil_div(patches, ceil_div(patches, warps))
+    warps = even_share(patches, warps)
     totals = rows * (cols + 4) * float32.itemsize  # bytes for each warp
     launch = kernel.dependent[grid, warps * WARP, warps * totals]
     launch(matrices.matrix(product.x), product.w.struct(), result)
@@ -112,7 +112,7 @@ class _StagedTile(NamedTuple):
     def stage_bytes(self, group: int) -> int:
         """Codes, scales, zero points and X, padded, and then the stage's two barriers."""
         size = self.cols * (_STAGE // 2 + 3 * (_STAGE // group)) + self.rows * _STAGE * 2
-        return ceil_div(size, 1024) * 1024 + 16
+        return round_up(size, 1024) + 16
 
 
 def _staged_tile(sizes: Sizes, device: Device) -> _StagedTile:

@@ -9,7 +9,7 @@ import numpy as np
 from tcutils.ops.ladder import CppType, instance
 from tcutils.ops.matrices import CHUNK
 from tcutils.runtime.arrays import empty
-from tcutils.runtime.configuration import ceil_div
+from tcutils.runtime.configuration import even_share
 from tcutils.runtime.kernel import Kernel
 from tcutils.runtime.values import Array, Struct
 
@@ -63,4 +63,4 @@ def parts_for(groups: int, turns: int) -> int:
     """How many blocks should share the `turns` of each of `groups` independent pieces of work."""
     if turns <= UNSPLIT_TURNS or groups >= BLOCKS:
         return 1
-    return ceil_div(turns, ceil_div(turns, BLOCKS // groups))
+    return even_share(turns, BLOCKS // groups)

@@ -90,6 +90,11 @@ def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest equal shares of `count` that are no larger than `most`."""
+    return ceil_div(count, ceil_div(count, most))
+
+
 def next_power_of_two(count: int) -> int:
     """The least power of two that is `count` or more."""
     return 1 << max(count - 1, 0).bit_length()
