@@ -155,7 +155,8 @@ def three_warpgroups() -> Output:
     canvas.text(x + width + 8, 93, "dSᵀ, in shared\nmemory", "start", size=12)
     canvas.lines([(x, 93, turn, 93), (turn, 93, turn, 194), (turn, 194, product, 194)], GREEN)
     canvas.arrow(product, 194, product, 210, GREEN)
-    canvas.text(410, 274, "Filled boxes are products on the tensor cores.", size=12)
+    note = "Filled boxes are products on the tensor cores. Warpgroup 2 runs behind the other two."
+    canvas.text(410, 274, note, size=12)
     return canvas.output(
         "One step of a block. Each of two warpgroups does four products for its own 64 keys, and "
         "puts its half of the transposed dS in shared memory. A third multiplies the whole of dS "
