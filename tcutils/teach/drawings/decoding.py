@@ -207,8 +207,8 @@ def dials() -> Output:
                 return x + radius * math.cos(angle), y - radius * math.sin(angle)
 
             canvas.curve([rim(math.tau * i / 42) for i in range(43)], GREY)
-            canvas.arrow(x, y, *rim(speed * key), BLUE)
-            canvas.arrow(x, y, *rim(0.6 + speed * (key + distance)), ORANGE)
+            canvas.curve([(x, y), rim(speed * key)], BLUE)
+            canvas.curve([(x, y), rim(0.6 + speed * (key + distance))], ORANGE)
             apart = round(math.degrees(0.6 + speed * distance))
             label = f"pair {pair}: θ = {speed:g}\n{min(apart, 360 - apart)}° apart"
             canvas.text(x, 166, label, size=12)
