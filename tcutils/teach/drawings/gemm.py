@@ -128,7 +128,7 @@ def transposed_tile() -> Output:
     canvas.grid(400, 54, rows, deep, cell)
     canvas.box(400 + 8 * cell, 54 + 2 * cell, 8 * cell, cell, BLUE, 75)
     canvas.box(400 + 3 * cell, 54 + 4 * cell, cell, 4 * cell, PURPLE, 75)
-    canvas.text(496, 11, "As in shared memory", bold=True)
+    canvas.text(496, 11, "its copy, As, in shared memory", bold=True)
     canvas.text(390, 54 + deep * cell / 2, "k", "end", size=12)
     canvas.text(496, 44, "row", size=12)
     canvas.arrow(245, 102, 355, 102)

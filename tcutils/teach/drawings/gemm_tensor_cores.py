@@ -203,7 +203,7 @@ def one_lane(run: Run) -> Output:
             for held in registers:
                 _mark(canvas, fragment, held, 70, f"{fragment.name}{held.register}")
         canvas.text(110, 130, f"lane {lane}: g = {lane // 4}, q = {lane % 4}", "start", bold=True)
-        canvas.text(110, 165, "Its sums are made of the\npale rows and columns.", "start")
+        canvas.text(110, 165, "Its sums are made of the\ngreen rows and columns.", "start")
         frames[lane,] = canvas.svg(f"Lane {lane} holds the sums {_places(mine[d])}.")
     text = "For each lane, the elements of A, B and D that it holds, and those that its sums need."
     return Output(markup.stepper(["lane"], frames), text)
