@@ -16,7 +16,7 @@ WRAPPER = 'asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(rounded) : "f"(v));'
         ("widen", "__uint_as_float", "float", "are wrong"),
         ("widen", " << 16", "", "are wrong"),
         ("widen", "if (i < n) ", "", "Out of bounds"),
-        ("row_max", "kWidth> values", "kWidth>& values", "a row takes 4 loads"),
+        ("row_max", "kWidth> values", "kWidth>& values", "takes 4 loads.*or a reference"),
         ("row_max", "col < kWidth", "col < 4 && col < kWidth", "8 float16 values: .*wrong"),
         ("row_max", "x[row * kWidth]", "x[row]", "Misaligned"),
         ("row_max", "if (row >= rows) return;", "", "Out of bounds"),

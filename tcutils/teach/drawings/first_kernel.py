@@ -92,7 +92,10 @@ def row_times_column() -> Output:
     canvas.arrow(a_x + k * cell, y, x - cell / 2, y, GREY)
     canvas.arrow(x, b_y + k * cell, x, y - cell / 2, GREY)
     canvas.text(a_x + k * cell / 2, c_y - 12, "A: m × k", colour=BLUE, bold=True)
-    canvas.text(c_x + n * cell / 2, 10, "B: k × n", colour=ORANGE, bold=True)
+    canvas.text(
+        c_x + n * cell + 12, b_y + k * cell / 2, "B: k × n", "start", colour=ORANGE, bold=True
+    )
+    canvas.text(x, 10, "col", code=True)
     canvas.text(c_x + n * cell + 12, y - 12, "C: m × n", "start", colour=GREEN, bold=True)
     canvas.text(c_x + n * cell + 12, y + 10, "one element is k multiply-adds", "start")
     canvas.text(a_x - 8, y, "row", "end", code=True)

@@ -39,7 +39,10 @@ def _row_max(template: Any, rows: int = 77) -> str:
             raise Mismatch(f"{case}: {error}") from None
         loads = ceil_div(run.counts.global_load_requests, ceil_div(rows, WARP))
         if loads > 1:
-            raise Mismatch(f"{case}, the result is right, but a row takes {loads} loads.")
+            raise Mismatch(
+                f"{case}, the result is right, but a row takes {loads} loads. Copy the whole row "
+                "into a Vector: through a pointer or a reference, each element is loaded alone."
+            )
     return f"Right for all {len(cases)} instantiations, with one load for each row."
 
 
