@@ -16,7 +16,7 @@ def hierarchy() -> Output:
     canvas.box(24, 120, 130, 50, _BLOCK, label="shared memory")
     canvas.box(154, 120, 270, 50, GREY, 20, label="L1 cache, with the texture unit")
     canvas.box(440, 120, 120, 50, GREY, 20, label="constant\ncache")
-    canvas.text(172, 108, "256 KB between them", size=11)
+    canvas.text(172, 108, "256 KB for these two", size=11)
     for x in (70, 289):
         _both_ways(canvas, x, 92, 120)
     canvas.arrow(500, 120, 500, 92)

@@ -40,7 +40,10 @@ def _top_eight(rows: int, cols: int) -> Trial:
 
 
 def _requests(limit: int) -> tuple[Budget]:
-    advice = "Move 16 bytes with each load and each store, wherever that is possible."
+    advice = (
+        "Move 16 bytes with each load and each store, wherever that is possible. That takes a copy "
+        "of a whole Vector: vector_at<N>(x[i])[j] still moves one element."
+    )
     return (Budget("Requests", ("global_load_requests", "global_store_requests"), limit, advice),)
 
 

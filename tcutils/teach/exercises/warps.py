@@ -81,7 +81,8 @@ EXERCISES = (
                 "Sectors",
                 ("global_load_sectors", "global_store_sectors"),
                 2 * 512 // 4,  # four pairs to a sector, read once and written once
-                "Each load and each store should use every byte of the sectors that it touches.",
+                "Each load and each store should use every byte of the sectors that it touches. "
+                "A float2 moves both floats of a pair at once.",
             ),
         ),
     ),
