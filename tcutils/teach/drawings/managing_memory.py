@@ -3,19 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
-from tcutils.memory import Head, Stats, SyncedMemory
-from tcutils.teach import markup
+from tcutils.memory import Head, Stats
 from tcutils.teach.canvas import Canvas
 from tcutils.teach.output import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Output
-
-ACCESSORS = ("cpu_data", "mutable_cpu_data", "gpu_data", "mutable_gpu_data")
-# The calls that bring a new SyncedMemory to each state.
-_ROUTES = {
-    Head.UNINITIALIZED: (),
-    Head.HEAD_AT_CPU: ("mutable_cpu_data",),
-    Head.HEAD_AT_GPU: ("mutable_gpu_data",),
-    Head.SYNCED: ("mutable_cpu_data", "gpu_data"),
-}
 
 
 def life_of_a_block() -> Output:
@@ -202,20 +192,3 @@ def states() -> Output:
         "a stale side copies to it. A read-only call then leaves the state SYNCED, and a mutable "
         "call makes its own side the head. Calls that change nothing are not drawn."
     )
-
-
-def transitions() -> Output:
-    """What each accessor does in each state, found by trying it."""
-    rows = []
-    for accessor in ACCESSORS:
-        row = [accessor]
-        for head, route in _ROUTES.items():
-            memory = SyncedMemory(1)
-            for call in route:
-                getattr(memory, call)()
-            memory.uploads = memory.downloads = 0
-            getattr(memory, accessor)()
-            copies = " ↑" * memory.uploads + " ↓" * memory.downloads
-            row.append(("same" if memory.head is head else memory.head.name) + copies)
-        rows.append(row)
-    return markup.table(["call", *(f"in {head.name}" for head in _ROUTES)], rows, left=5)

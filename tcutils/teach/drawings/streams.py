@@ -15,7 +15,7 @@ def _launches(canvas: Canvas, top: float, title: str, kernel: int, waits: bool) 
     for i, colour in enumerate(PALETTE[:4]):
         canvas.box(host, top + 15, _LAUNCH, 22, colour, 15, label=str(i))
         host += _LAUNCH
-        start = max(gpu + 2, host + _TRAVEL)
+        start = max(gpu + 6, host + _TRAVEL)
         canvas.box(start, top + 53, kernel, 22, colour, 55, label=str(i))
         canvas.lines([(host, top + 37, start, top + 53)], colour)
         gpu = start + kernel
