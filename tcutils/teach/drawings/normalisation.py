@@ -20,7 +20,7 @@ def cancellation(means: tuple[int, ...] = (1, 100, 10_000)) -> Output:
     for power, label in [(20, "a million"), (10, "a thousand"), (0, "1"), (-10, "a thousandth")]:
         canvas.text(x_of(power - 0.5), 10, label, size=12)
         canvas.lines([(x_of(power - 0.5), 20, x_of(power - 0.5), 27)], GREY)
-    canvas.text(left - 10, 10, "a bit worth", "end", size=12)
+    canvas.text(left - 10, 10, "a bit is worth", "end", size=12)
     told = []
     for row, mean in enumerate(means):
         y, first = 32 + 42 * row, math.floor(math.log2(mean**2 + 1))
@@ -89,9 +89,9 @@ def trips() -> Output:
         ("welford,\nvectors", ["mean and variance", "normalise"], False),
         ("on_chip", ["mean", "variance", "normalise"], True),
     ]
-    canvas, left, span = Canvas(306), 100, 480
+    canvas, left, span = Canvas(346), 100, 480
     for row, (name, passes, held) in enumerate(rungs):
-        y, width = 4 + 104 * row, span / len(passes)
+        y, width = 4 + 124 * row, span / len(passes)
         canvas.text(left - 14, y + 42, name, "end", code=True)
         canvas.box(left, y, span - 8, 22, ORANGE, label="x, in global memory", size=12)
         if held:
