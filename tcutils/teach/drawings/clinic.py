@@ -131,16 +131,15 @@ def overtaking() -> Output:
     )
 
 
-def wrong_rows(*stages: str) -> Output:
+def wrong_rows(stage: str) -> Output:
     """How many rows each run got wrong, "before" or "after" the cure."""
     found = measured.latest("clinic/wrong_rows")
     rows = [
-        [stage, f"{int(batch):,}", *(f"{count:,}" for count in counts)]
-        for stage in stages
+        [f"{int(batch):,}", *(f"{count:,}" for count in counts)]
         for batch, counts in found.value["wrong"][stage].items()
     ]
-    runs = (f"run {run + 1}" for run in range(len(rows[0]) - 2))
-    table = markup.table(["", "rows per launch", *runs], rows)
+    runs = (f"run {run + 1}" for run in range(len(rows[0]) - 1))
+    table = markup.table(["rows per launch", *runs], rows)
     title = f"Wrong rows, out of {found.value['rows']:,}"
     html = f"<b>{title}</b>{table.html}"
     return measured.labelled(html, f"{title}\n{table.text}", [found])
