@@ -16,7 +16,7 @@ RELEASES = "block.keys.release(step), block.values.release(step);"
     ("name", "right", "wrong", "message"),
     [
         ("late_fade", "    consumer.fade_output();\n", "", "favour number 24"),
-        ("skip", "      " + ACQUIRES, "      break;", "[Dd]eadlock"),
+        ("skip", "      " + ACQUIRES, "      break;", "(?s)Deadlock.*every stage"),
         ("skip", ACQUIRES, "", "It fails on"),
         ("skip", "* 64 + 63", "* 64", "are wrong"),
         ("exp2", "fmaxf(x[i], -127)", "fmaxf(x[i], -126)", "masked scores"),

@@ -10,8 +10,8 @@ from tcutils.bench import records
 @pytest.mark.parametrize(
     ("name", "right", "wrong", "message"),
     [
-        ("stale", "score = -INFINITY", "score += -INFINITY", "used before"),
-        ("stale", "min(32, length - first)", "32", "used before"),
+        ("stale", "score = -INFINITY", "score += -INFINITY", "infinite keys"),
+        ("stale", "min(32, length - first)", "32", "infinite values"),
         ("stale", "* v[(first + j) * 32 + lane]", "* fminf(v[(first + j) * 32 + lane], 9)", "own"),
         ("fork", "full + [page]", "full + (partial or [page])", "the same page"),
         ("fork", "for source in partial", "for source in []", "NaN"),

@@ -21,6 +21,7 @@ from tcutils.teach.grading import Budget, Exercise, Task, Trial, unwritten
 
 _TILES, _DIM = Tiles(BM=128, BN=16, stages=2, query_stages=1), 64
 _STEP_FLOPS = 4 * 64 * _TILES.BN * _DIM  # of one consumer's two products
+_RINGS = "\n\nHere the rings see to all that, if every consumer acquires and releases every stage."
 
 
 def _head(queries: int, keys: int) -> list[npt.NDArray[Any]]:
@@ -42,7 +43,8 @@ def _attend(
             kernel[configuration](_TILES.struct(problem))
         check(out, reference(q, k, v, causal, scale, offset or 0)[0])
     except (KernelFault, Mismatch) as error:
-        raise Mismatch(f"It fails on {what}.\n\n{error}") from None
+        advice = _RINGS if str(error).startswith("Deadlock") else ""
+        raise Mismatch(f"It fails on {what}.\n\n{error}{advice}") from None
     return run
 
 

@@ -18,14 +18,15 @@ _CAPACITY, _LENGTHS = 96, (64, 1, 45, 95)
 _PAGE = 4
 
 
-def _stale(description: str, leftover: float, overflowed: bool = False) -> Trial:
+def _stale(description: str, keys: float = 0, values: float = 0, overflowed: bool = False) -> Trial:
+    """`keys` and `values` are what lies past each sequence's length."""
     random, batch = np.random.default_rng(0), len(_LENGTHS)
     q = random.standard_normal((batch, 1, WARP), np.float32) / 4
     k, v = random.standard_normal((2, batch, 1, _CAPACITY, WARP), np.float32)
     lengths = np.array(_LENGTHS, np.int32)
     expected = decode_attention.reference(q, k, v, lengths, scale=1)
     for sequence, length in enumerate(_LENGTHS):
-        k[sequence, :, length:] = v[sequence, :, length:] = leftover
+        k[sequence, :, length:], v[sequence, :, length:] = keys, values
     if overflowed:
         v[0, 0, 5, 3] = expected.values[0, 0, 3] = np.inf
     arguments = (_CAPACITY, lengths, q, k, v, unwritten(*q.shape))
@@ -101,9 +102,10 @@ EXERCISES = (
     Exercise(
         "decoding/stale",
         lambda: [
-            _stale("a new cache, of zeros", 0),
-            _stale("a cache that has been used before", np.inf),
-            _stale("a sequence with an infinity of its own", 0, overflowed=True),
+            _stale("a new cache, of zeros"),
+            _stale("a used cache, with infinite values past the lengths", values=np.inf),
+            _stale("a used cache, with infinite keys past the lengths", keys=np.inf),
+            _stale("a sequence with an infinity of its own", overflowed=True),
         ],
     ),
     Task("decoding/fork", _fork),
