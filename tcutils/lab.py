@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tcutils.files import write_atomically
-from tcutils.paths import BOOK
+from tcutils.paths import BOOK, PACKAGE
 from tcutils.runtime.errors import Error
+
+_FIRST_CHAPTER = "start/setup.ipynb"
 
 
 def copy_chapters(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -39,7 +41,13 @@ def run(folder: Path, jupyter_options: Sequence[str], start: bool) -> int:
     if start:
         from jupyterlab.labapp import LabApp
 
-        LabApp.launch_instance([f"--ServerApp.root_dir={folder.resolve()}", *jupyter_options])
+        options = [
+            f"--ServerApp.root_dir={folder.resolve()}",
+            f"--LabApp.extra_labextensions_path={PACKAGE / 'labextensions'}",
+        ]
+        if folder / _FIRST_CHAPTER in copied:
+            options.append(f"--LabApp.default_url=/lab/tree/{_FIRST_CHAPTER}")
+        LabApp.launch_instance([*options, *jupyter_options])
     return 0
 
 

@@ -76,8 +76,13 @@ def test_lab_starts_jupyter_with_its_default_protections(workbook, monkeypatch):
     lab_app = pytest.importorskip("jupyterlab.labapp").LabApp
     started = []
     monkeypatch.setattr(lab_app, "launch_instance", started.append)
-    assert main(["lab", str(workbook), "--port=9000"]) == 0
-    assert started == [[f"--ServerApp.root_dir={workbook.resolve()}", "--port=9000"]]
+    for _ in range(2):
+        assert main(["lab", str(workbook), "--port=9000"]) == 0
+    first, (root, extensions, *others) = started
+    assert first == [root, extensions, "--LabApp.default_url=/lab/tree/start/setup.ipynb", *others]
+    assert root == f"--ServerApp.root_dir={workbook.resolve()}"
+    assert extensions.startswith("--LabApp.extra_labextensions_path=")
+    assert others == ["--port=9000"]
 
 
 def test_lab_refuses_a_folder_that_cannot_serve(workbook, capsys):
