@@ -30,19 +30,24 @@ __device__ inline void tma_load(void* destination, const TensorMap& map, int bat
       : "memory");
 }
 
-// The same, but the box lands at this place in each of the cluster's kBlocks blocks, and each
-// block's own barrier hears of it. It is read from L2 only once.
-template <int kBlocks>
-__device__ void tma_multicast(void* destination, const TensorMap& map, int batch, int row, int col,
-                              Mbarrier& landed) {
-  constexpr unsigned short kEveryBlock = (1 << kBlocks) - 1;
+// The same, but the box lands at this place in each block of the cluster whose bit is set in
+// `blocks`, and each block's own barrier hears of it. It is read from L2 only once.
+__device__ inline void tma_multicast(void* destination, const TensorMap& map, int batch, int row,
+                                     int col, Mbarrier& landed, unsigned short blocks) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
       ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;"
       :
       : "r"(shared_address(destination)), "l"(&map), "r"(col), "r"(row), "r"(batch),
-        "r"(shared_address(&landed)), "h"(kEveryBlock)
+        "r"(shared_address(&landed)), "h"(blocks)
       : "memory");
+}
+
+// To each of a cluster's kBlocks blocks.
+template <int kBlocks>
+__device__ void tma_multicast(void* destination, const TensorMap& map, int batch, int row, int col,
+                              Mbarrier& landed) {
+  tma_multicast(destination, map, batch, row, col, landed, (1 << kBlocks) - 1);
 }
 
 // Starts bringing a box as far as the L2 cache.

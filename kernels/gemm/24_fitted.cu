@@ -1,31 +1,36 @@
 // Rung 24: the tile is cut to fit the product, so that a wave has few idle SMs. It may be up to 256
 // rows high, and as wide as any wgmma. A block has just one, so at the end its stages are free for
-// other uses. Two or four blocks may share their tile of B, or two may share one of C and halve k.
+// other uses. A cluster of kBlocks x kAcross blocks shares its tiles of A and B. Or else two blocks
+// may share one of C, and halve k.
 #include "any_width.cuh"
 #include "core/dependent_launch.cuh"
 #include "core/named_barrier.cuh"
 #include "core/split.cuh"
 #include "pair_sum.cuh"
 #include "residual.cuh"
+#include "shared_tiles.cuh"
 #include "single_tile.cuh"
 
-template <typename T, Major kA, Major kB, int BM, int BN, int kBlocks, int kParts, int kStages,
-          typename Result>
-__global__ void __cluster_dims__(1, kBlocks, kParts)
+template <typename T, Major kA, Major kB, int BM, int BN, int kBlocks, int kAcross, int kParts,
+          int kStages, typename Result>
+__global__ void __cluster_dims__(kAcross, kBlocks, kParts)
     __launch_bounds__(kConsumers<BM> / kSlabsOf<BM> + kWarpgroupSize, 1)
         gemm_fitted(const __grid_constant__ Operand A, const __grid_constant__ Operand B, Result C,
                     int K, const __grid_constant__ TensorMap C_map, Split split,
                     const __grid_constant__ RingResidual<T, BM, BN> residual) {
-  static_assert(kBlocks * kParts <= 2 || (kBlocks == 4 && kParts == 1), "no such cluster");
+  constexpr int kSharing = kBlocks * kAcross;
+  static_assert(kParts == 1 ? 8 % kSharing == 0 : kParts * kSharing == 2, "no such cluster");
   constexpr int kSlabs = kSlabsOf<BM>, kWarps = BM / 16 / kSlabs;
   constexpr bool kMove = kWarps > 4 && kSlabs * BN > 128;  // registers, to the consumers
-  using Tiles = Stage<T, kA, kB, BM, BN, kBlocks>;
+  using Tiles = Stage<T, kA, kB, BM, BN, kSharing>;
+  using TileOfA = SharedTile<T, BM, kA, kAcross, 1>;
+  using TileOfB = SharedTile<T, BN, kB, kBlocks, kAcross>;
   struct Ending {
     AnyWidthStore<typename Result::Value> stores[kWarps][kSlabs];
     PairSum<kWarps, kSlabs * BN / 2> pair;
   };
   static_assert(sizeof(Ending) <= kStages * sizeof(Tiles), "it takes the place of the stages");
-  auto& ring = dynamic_shared<Ring<Tiles, kStages, kBlocks>>();
+  auto& ring = dynamic_shared<Ring<Tiles, kStages, kSharing>>();
   auto& [stores, pair] = dynamic_shared<Ending>();
 
   // The block stores the rows from `top` down to `bottom`. As in ClusterSchedule, a tile that would
@@ -35,13 +40,17 @@ __global__ void __cluster_dims__(1, kBlocks, kParts)
   const TileOrigin tile = {split.batch(blockIdx.z), moved, int(blockIdx.x * BN)};
   const int first_k = split.first_k(blockIdx.z);
   const int steps = ceil_div(split.count_k(blockIdx.z, K), BK);
-  // TMA is slow at making rows of zeros, so a K-major A's box has no more rows than A has.
-  const int missing = kA == Major::K ? max(BM - C.rows, 0) * BK * sizeof(T) : 0;  // bytes
+  // TMA is slow at making rows of zeros, so a whole K-major box of A has no more rows than A has.
+  constexpr bool kShortBox = kA == Major::K && kAcross == 1;
+  const int missing = kShortBox ? max(BM - C.rows, 0) * BK * sizeof(T) : 0;  // bytes
   const bool adds_residual = residual.beta != 0 && first_k == 0;
   const int warp = __shfl_sync(~0u, threadIdx.x / kWarpSize, 0);  // now known to be uniform
   let_next_kernel_start();
-  if (threadIdx.x == kWarps * kWarpSize) Tiles::prefetch(A, B, tile, first_k);
-  ring.init(kWarps);
+  if (threadIdx.x == kWarps * kWarpSize) {
+    TileOfA::prefetch(A, tile.batch, tile.row, first_k);
+    TileOfB::prefetch(B, tile.batch, tile.col, first_k);
+  }
+  init_quickly(ring, kWarps);
   wait_for_previous_kernel();
 
   if (warp >= kWarps) {  // the producer
@@ -49,10 +58,11 @@ __global__ void __cluster_dims__(1, kBlocks, kParts)
     if (warp > kWarps || !elect_one()) return;
     for (int step = 0; step < steps; ++step)
       fill_partly(ring, step, sizeof(Tiles) - missing, [&](Tiles& stage, Mbarrier& full) {
-        stage.load(A, B, tile, first_k + step * BK, full);
+        TileOfA::load(stage.As, A, tile.batch, tile.row, first_k + step * BK, full);
+        TileOfB::load(stage.Bs, B, tile.batch, tile.col, first_k + step * BK, full);
       });
     if (adds_residual) residual.load(ring, steps, {tile.batch, top, tile.col}, bottom);
-    if constexpr (kBlocks > 1) ring.close(steps);
+    if constexpr (kSharing > 1) ring.close(steps);
   } else {  // the consumers
     if constexpr (kMove) grow_registers<kWarps == 8 ? 240 : 160>();
     const NamedBarrier<kWarps * kWarpSize> consumers = {1};

@@ -2,6 +2,28 @@
 #pragma once
 #include "core/pipeline.cuh"
 
+// A barrier for the cluster that publishes only new mbarriers. cluster_barrier() publishes every
+// store, and for that it waits for a fence as wide as the GPU.
+__device__ inline void publish_mbarriers() {
+  fence_mbarrier_init();
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// Ring::init, for a block that has no second tile over which to spread the cost.
+template <typename Stage, unsigned kStages, int kBlocks>
+__device__ void init_quickly(Ring<Stage, kStages, kBlocks>& ring, int consumer_warps) {
+  if (threadIdx.x < kStages) {
+    ring.full[threadIdx.x].init(1);
+    ring.empty[threadIdx.x].init(kBlocks * consumer_warps);
+  }
+  if constexpr (kBlocks == 1) {
+    fence_mbarrier_init();
+    __syncthreads();
+  } else {
+    publish_mbarriers();
+  }
+}
+
 // Ring::fill, for copies that bring only `bytes` of the stage.
 template <typename Stage, unsigned kStages, int kBlocks, typename Copy>
 __device__ void fill_partly(Ring<Stage, kStages, kBlocks>& ring, unsigned step, int bytes,

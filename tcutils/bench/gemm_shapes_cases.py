@@ -46,5 +46,6 @@ CASES = (
     _named("float32-4095x4095x63", gemm_cases.comparison(float32, 4095, 4095, 63)),
     _auto(64, 4096, 4096),
     _auto(256, 256, 32768),
+    _auto(768, 768, 4096),
     _auto(1024, 1024, 8192),
 )

@@ -28,8 +28,7 @@ from tcutils.runtime.values import Struct
 from tcutils.sim.types import WARP
 
 (_PING_PONG,) = gemm_ping_pong.RUNGS
-_LEAST_K = 256  # a tile's fit hardly matters to a product of fewer steps
-_MOST_WAVES = 4  # beyond which a persistent kernel's bands of tiles matter
+_DEEP_K, _DEEP_RESULT = 1536, 1_700_000  # the least k and the most values of a deep product
 _MUST_GAIN = 0.99
 _SMALL_TILES_WAIT = 1.05  # for L2, which the persistent kernels' model leaves out
 # Clocks for each value of a residual: here, and as rung 23 loads it.
@@ -41,8 +40,10 @@ class FittedRung(GemmRung):
     def suits(self, product: Product, device: Device) -> bool:
         shape = product.shape
         # Unaligned rows would take a tile's last columns value by value.
-        if shape.k < _LEAST_K or not matrices.has_aligned_rows(product.out):
+        if not matrices.has_aligned_rows(product.out):
             return False
+        if _is_deep(product):
+            return True  # only this rung has the clusters for it
         _, rival, parts = waves.fastest(RINGS, shape, device.sm_count)
         small_rival = rival is not RINGS[0] and parts <= 2
         if small_rival and tile_count(rival, shape) * parts <= device.sm_count:
@@ -54,7 +55,7 @@ class FittedRung(GemmRung):
         # The largest tile, either way round, is one that rung 17 fills a wave with as well.
         fits_better = parts <= 2 and {tiles["BM"], tiles["BN"]} != {128, 256}
         margin = _SMALL_TILES_WAIT if fits_better and count == 1 else _MUST_GAIN
-        return count <= _MOST_WAVES and clocks < margin * _persistent_clocks(product, device)
+        return count <= fit.MOST_WAVES and clocks < margin * _persistent_clocks(product, device)
 
     def refusal(self, product: Product) -> str | None:
         if product.shape.k <= waves.STEP and all(tiles["kParts"] > 1 for tiles in self.tilings):
@@ -65,8 +66,9 @@ class FittedRung(GemmRung):
         shape, problem = product.shape, _problem(product)
         _, tiles, stretches = _best(self, problem, device)
         stages, stage_bytes = fit.ring(tiles, problem.b_k_major, device)
-        a_major, a = tma_operand(product.a, min(tiles["BM"], shape.m))
-        b_major, b = tma_operand(product.b.swapaxes(1, 2), tiles["BN"] // tiles["kBlocks"])
+        a_rows = tiles["BM"] if tiles["kAcross"] > 1 else min(tiles["BM"], shape.m)
+        a_major, a = tma_operand(product.a, a_rows, tiles["kAcross"])
+        b_major, b = tma_operand(product.b.swapaxes(1, 2), tiles["BN"], tiles["kBlocks"])
         rest, residual = product, Struct(c=a, beta=np.float32(0))  # any map will do, if unused
         if _adds_through_ring(product) and tiles["BN"] >= PANEL and stretches == 1:
             rest, residual = _with_residual_apart(product)
@@ -100,7 +102,11 @@ def _problem(product: Product) -> fit.Problem:
         finish, extra = replace(finish, c=None), _RING_RESIDUAL
     ending = gemm_ping_pong.clocks_per_value(finish) + extra
     unaligned = any(map(splits_sectors, operands))
-    return fit.Problem(product.shape, a_k_major, b_k_major, unaligned, ending)
+    return fit.Problem(product.shape, a_k_major, b_k_major, unaligned, ending, _is_deep(product))
+
+
+def _is_deep(product: Product) -> bool:
+    return product.shape.k >= _DEEP_K and product.out.size <= _DEEP_RESULT
 
 
 def _adds_through_ring(product: Product) -> bool:
@@ -132,14 +138,16 @@ def _plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
 
 
 # The widest tile of each height is all that the registers and four stages have room for.
+_WIDEST = {128: 256, 64: 256, 192: 192, 256: 192}
+# Blocks down, across, and along k.
+_CLUSTERS = (1, 1, 1), (2, 1, 1), (1, 2, 1), (1, 1, 2), (4, 1, 1), (8, 1, 1), (4, 2, 1), (2, 4, 1)
 _TILINGS = tuple(
-    {"BM": rows, "BN": cols, "kBlocks": blocks, "kParts": parts}
-    for blocks, parts in [(1, 1), (2, 1), (1, 2)]
-    for rows, widest in [(128, 256), (64, 256), (192, 192), (256, 192)]
+    {"BM": rows, "BN": cols, "kBlocks": high, "kAcross": wide, "kParts": parts}
+    for high, wide, parts in _CLUSTERS
+    for rows, widest in _WIDEST.items()
     for cols in range(widest, 31, -16)
+    if high * wide <= 2 or rows * cols <= 128 * 128  # larger tiles hardly wait for L2
 )
-# This tile covers about a million values with few enough clusters of four to fit any H100.
-_FOURS = {"BM": 128, "BN": 80, "kBlocks": 4, "kParts": 1}
 
 RUNGS = (
     FittedRung(
@@ -149,6 +157,6 @@ RUNGS = (
         HOPPER,
         Layout.EITHER_ALIGNED,
         _plan,
-        (*_TILINGS, _FOURS),
+        _TILINGS,
     ),
 )

@@ -128,10 +128,13 @@ def splits_sectors(operand: Array) -> bool:
     )
 
 
-def tma_operand(operand: Array, box_rows: int) -> tuple[str, Struct]:
-    """The Major and the Operand (kernels/core/stage.cuh) of a (batch, m or n, k) array."""
+def tma_operand(operand: Array, box_rows: int, shares: int = 1) -> tuple[str, Struct]:
+    """The Major and the Operand (kernels/core/stage.cuh) of a (batch, m or n, k) array.
+
+    With `shares`, a box is that fraction of the rows of a panel (kernels/gemm/shared_tiles.cuh).
+    """
     k_major, stored = matrices.either_way_round(operand)
-    box = (1, box_rows if k_major else PANEL, PANEL)
+    box = (1, (box_rows if k_major else PANEL) // shares, PANEL)
     value = Struct(map=TensorMap(stored, box, swizzle=128), batches=np.int32(len(stored)))
     return "Major::K" if k_major else "Major::MN", value
 

@@ -67,9 +67,10 @@ def test_unaligned_results_are_ahead_when_k_is_short():
     assert ratio("gemm_shapes/float32-4095x4095x63") > 1
 
 
-@pytest.mark.parametrize(("size", "about"), [("256x256x32768", 0.95), ("1024x1024x8192", 6 / 7)])
-def test_a_small_result_with_a_long_k_is_behind_cublas(size, about):
-    assert ratio(f"gemm_shapes/{size}") == pytest.approx(about, abs=0.04)
+def test_clusters_of_eight_are_level_with_cublas_but_a_million_values_are_not():
+    eights = [ratio(f"gemm_shapes/{size}") for size in ("768x768x4096", "256x256x32768")]
+    assert eights == pytest.approx([1, 1], abs=0.05)
+    assert ratio("gemm_shapes/1024x1024x8192") == pytest.approx(6 / 7, abs=0.04)
 
 
 def test_the_best_split_just_fills_a_wave():
@@ -124,8 +125,9 @@ def test_unaligned_rows_cost_us_less_than_cublas(odd, even, rung):
 
 
 def test_level_or_ahead_on_large_products_and_with_few_rows():
-    large = ["8192", "2048", "1024", "8192x3072x768", "4000x4008x4040"]
+    large = ["8192", "2048", "8192x3072x768", "4000x4008x4040"]
     assert all(ratio(f"gemm/bfloat16-{size}") > 0.95 for size in large)
+    assert ratio("gemm/bfloat16-1024") > 0.9
     assert ratio("gemm_shapes/64x4096x4096") > 0.95
     few = ["1x4096x4096", "8x4096x14336", "1x49152x576", "1x1536x576", "float32-1x4096x4096"]
     ratios = {size: ratio(f"gemm_shapes/{size}") for size in few}

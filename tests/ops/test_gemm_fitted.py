@@ -34,7 +34,7 @@ def planned(m, n, k, residual=False):
     ("sizes", "m", "k"),
     [
         ({"BM": 192, "BN": 80, "kBlocks": 2}, 410, 500),  # the last pair's second tile is idle
-        ({"BM": 128, "BN": 80, "kBlocks": 4}, 300, 584),  # shares of 20 rows, for over a lap
+        ({"BM": 64, "BN": 80, "kBlocks": 4, "kAcross": 2}, 150, 840),  # for over a lap
         ({"BM": 256, "BN": 112, "kParts": 2}, 290, 130),  # halves of two steps and of one
         ({"BM": 128, "BN": 48}, 37, 72),  # too narrow to take c through the ring
     ],
@@ -54,6 +54,13 @@ def test_the_last_columns_of_a_tile_reach_any_result(n, dtype):
     with on_hopper():
         gemm(a, b, out_dtype=dtype, rung=RUNG.with_tiles(BM=64, BN=112), out=out)
     check(out, gemm.reference(a, b))
+
+
+def test_operands_that_lie_across_k_are_shared_out_along_it():
+    a, b = random(200, 40), random(200, 264)
+    rung = RUNG.with_tiles(BM=64, BN=96, kBlocks=2, kAcross=4)
+    with on_hopper():
+        check(gemm(tc.asarray(a).T, b, rung=rung), gemm.reference(a.T, b))
 
 
 def test_a_short_a_is_not_padded_by_tma_and_a_residual_comes_by_it():
@@ -78,7 +85,7 @@ def test_one_step_cannot_be_halved():
         gemm(random(8, 64), random(64, 8), rung=RUNG.with_tiles(kParts=2))
 
 
-@pytest.mark.parametrize("shape", [(2304, 2048, 4096), (1536, 1536, 4096), (256, 14336, 4096)])
+@pytest.mark.parametrize("shape", [(2304, 2048, 4096), (768, 3072, 64), (256, 14336, 4096)])
 def test_auto_fills_one_wave(shape):
     (launch,) = planned(*shape)
     assert launch.entry.name == "gemm_fitted"
@@ -87,17 +94,19 @@ def test_auto_fills_one_wave(shape):
 
 
 @pytest.mark.parametrize(
-    ("shape", "blocks"),
+    ("shape", "cluster"),
     [
-        ((1024, 1024, 8192), 4),
-        ((1000, 1016, 4112), 4),
-        ((1024, 1200, 4096), 1),  # 30 clusters of four may not fit at once
-        ((256, 256, 32768), 2),
-        ((64, 1024, 16384), 1),  # half of each pair would be idle
+        ((768, 768, 4096), (2, 4, 1)),
+        ((1536, 640, 4096), (1, 8, 1)),
+        ((4096, 128, 8192), (2, 1, 1)),  # it is A that comes from memory
+        ((1024, 1024, 8192), (1, 2, 1)),  # too much arithmetic to leave SMs idle
+        ((64, 1024, 16384), (1, 1, 2)),  # a second row of tiles would be idle
     ],
 )
-def test_a_small_result_with_a_long_k_is_multicast(shape, blocks):
-    assert planned(*shape)[0].entry.resources.cluster[1] == blocks
+def test_a_small_result_with_a_long_k_is_multicast_in_one_wave(shape, cluster):
+    launch = planned(*shape)[0]
+    assert launch.entry.resources.cluster == cluster
+    assert math.prod(launch.grid) <= (120 if math.prod(cluster) > 2 else VIRTUAL_H100.sm_count)
 
 
 def test_where_the_largest_tile_fits_auto_takes_it_only_for_a_residual():
@@ -111,7 +120,7 @@ def test_auto_leaves_unaligned_results_to_rung_17():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    "shape", [(2304, 2048, 1024), (1000, 1016, 8200), (1000, 1016, 4112), (90, 5000, 2048)]
+    "shape", [(2304, 2048, 1024), (1000, 1016, 8200), (760, 776, 4112), (90, 5000, 2048)]
 )
 def test_a_whole_wave(shape):
     m, n, k = shape
