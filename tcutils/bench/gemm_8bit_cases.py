@@ -101,6 +101,8 @@ CASES = (
     comparison(float8_e4m3, 1536, 1536, 2048, ("promoted", "fitted")),
     comparison(float8_e4m3, 192, 4096, 4096),
     comparison(float8_e4m3, 256, 14336, 4096),
+    comparison(float8_e4m3, 640, 8192, 1024),
+    comparison(float8_e4m3, 333, 5120, 13824),
     comparison(float8_e4m3, 8192, 8192, 8192),
     comparison(float8_e4m3, 8192, 3072, 768),
 )

@@ -3,9 +3,9 @@
 import functools
 from dataclasses import dataclass
 
-from tcutils.ops import gemm_fit as fit
 from tcutils.ops import gemm_hopper, matrices
 from tcutils.ops import gemm_waves as waves
+from tcutils.ops.gemm_8bit_fit import Fit
 from tcutils.ops.gemm_8bit_product import ByteProduct, int32
 from tcutils.ops.gemm_product import Product, Shape, storing
 from tcutils.ops.gemm_rung import GemmRung, Layout, Tiles, stage_bytes, tile_count, tile_grid
@@ -23,8 +23,7 @@ TENSOR_CORES = Needs({int8: OLDEST_CAPABILITY, **dict.fromkeys(FP8, 89)})
 _CROWDED = 4  # skinny blocks for each SM: with more, they are made smaller so as to fit one wave
 _LEAST_STEPS = 8  # in a part of k: fewer would not repay the kernel that adds up the parts
 _LONG_STEPS = 16  # a tile with so many spends little of its time in starting and storing
-_PROMOTING = 0.008  # clocks for each sum in each step, which the 16-bit models leave out
-_STREAMED = 2**22  # pairs in B, past which it is slow for several blocks to read the same tile
+_LEAST_STAGES = 4  # of a ring that keeps up
 _SWAPPED_WORK = 512  # rows times steps: with less, "skinny" wins by starting sooner
 _SWAPPED_BYTES = 110 * 1024  # of stages: two blocks fit on an SM, if need be of different launches
 
@@ -74,17 +73,27 @@ class HopperByteRung(ByteRung, gemm_hopper.TopRung):
 
 
 @dataclass(frozen=True, eq=False)
+class PromotedRung(HopperByteRung):
+    def _tiles_for(self, product: Product, device: Device) -> Tiles:
+        """Pairs also pay if L2 cannot hold the operands."""
+        tiles = self.choose_tiles(product.shape, device)
+        paired = ceil_div(product.shape.m, tiles["BM"]) % tiles["kBlocks"] == 0
+        if paired and product.a.nbytes + product.b.nbytes > device.l2_bytes:
+            return tiles
+        return super()._tiles_for(product, device)
+
+
+@dataclass(frozen=True, eq=False)
 class FittedByteRung(ByteRung):
     def suits(self, product: Product, device: Device) -> bool:
-        """One wave must do, and k must not be so long that it is better in many parts."""
-        shape, tiles = product.shape, self.choose_tiles(product.shape, device)
-        rival = waves.fastest(_PROMOTED_TILINGS, shape, device.sm_count)
-        return fit.wave_count(tiles, shape, device) == 1 and (
-            rival.parts <= 2 or _fitted_clocks(tiles, shape, device) < rival.clocks
-        )
+        """Rung 4 is better for many waves, for several of its largest tile, and to split k."""
+        fit = _best_fit(self, product.shape, device)
+        rival = waves.fastest(_PROMOTED_TILINGS, product.shape, device.sm_count)
+        better_split = rival.parts > 2 and rival.clocks < fit.clocks()
+        return fit.is_modelled() and fit.stages >= _LEAST_STAGES and not better_split
 
     def choose_tiles(self, shape: Shape, device: Device) -> Tiles:
-        return _best_fit(self, shape, device)
+        return _best_fit(self, shape, device).tiles
 
     def parts(self, shape: Shape, device: Device) -> int:
         return 1
@@ -93,15 +102,17 @@ class FittedByteRung(ByteRung):
         shape, tiles = product.shape, self.choose_tiles(product.shape, device)
         split = Split.of(shape.k, tiles["kParts"], waves.STEP)
         tiles = {**tiles, "kParts": split.parts}  # a single step cannot be halved
-        _, a = gemm_hopper.tma_operand(product.a, min(tiles["BM"], shape.m))
-        _, b = gemm_hopper.tma_operand(product.b.swapaxes(1, 2), tiles["BN"] // tiles["kBlocks"])
+        fit = Fit(tiles, shape, device)
+        high, wide = fit.cluster
+        a_rows = tiles["BM"] // wide if fit.side_by_side else min(tiles["BM"], shape.m)
+        _, a = gemm_hopper.tma_operand(product.a, a_rows)
+        _, b = gemm_hopper.tma_operand(product.b.swapaxes(1, 2), tiles["BN"] // high)
         result_type, result = product.result()
-        stages, _ = fit.ring(tiles, True, device)
-        arguments = *product.formats, *tiles.values(), stages, result_type
+        arguments = *product.formats, *tiles.values(), fit.stages, result_type
         kernel = instance(self.source, f"gemm_{self.name}", *arguments)
         plan = self.plan(tiles, shape, device)
         kernel.dependent[plan.grid, plan.block, plan.shared_bytes](
-            a, b, result, shape.k, gemm_hopper.result_map(product.out), split.struct()
+            a, b, result, shape.k, gemm_hopper.result_map(product.out), split.struct(), fit.struct()
         )
 
 
@@ -185,20 +196,9 @@ class SkinnyByteRung(ByteRung):
 
 
 @functools.lru_cache(maxsize=256)
-def _best_fit(rung: FittedByteRung, shape: Shape, device: Device) -> Tiles:
-    lowest = 128 if shape.m > 64 and shape.n * shape.k > _STREAMED else 64
-    allowed = (
-        tiles
-        for tiles in rung.tilings
-        if tiles["BM"] >= lowest and fit.wave_count(tiles, shape, device) == 1
-    )
-    return min(allowed, key=lambda t: _fitted_clocks(t, shape, device), default=rung.tilings[0])
-
-
-def _fitted_clocks(tiles: Tiles, shape: Shape, device: Device) -> float:
-    problem = fit.Problem(shape, True, True, splits_sectors=shape.k % 16 > 0, ending=0)
-    sums = tiles["BM"] * tiles["BN"] * _steps(shape) / tiles["kParts"]
-    return fit.clocks(tiles, problem, device) + _PROMOTING * sums
+def _best_fit(rung: FittedByteRung, shape: Shape, device: Device) -> Fit:
+    fits = [Fit(tiles, shape, device) for tiles in rung.tilings]
+    return min(filter(Fit.is_modelled, fits), key=Fit.clocks, default=fits[0])
 
 
 def _short_first(shape: Shape) -> Shape:
@@ -225,9 +225,9 @@ def _skinny_plan(tiles: Tiles, shape: Shape, _: Device) -> Plan:
 
 
 def _fitted_plan(tiles: Tiles, shape: Shape, device: Device) -> Plan:
-    stages, size = fit.ring(tiles, True, device)
+    fit = Fit(tiles, shape, device)
     warps = tiles["BM"] // 16 + 4  # the consumers, and the producer's warpgroup
-    return Plan(fit.grid(tiles, shape), (warps * WARP,), stages * size + gemm_hopper.BARRIER_BYTES)
+    return Plan(fit.grid, (warps * WARP,), fit.shared_bytes)
 
 
 def _swapped_tiles(rows: int, cols: int) -> Tiles:
@@ -248,12 +248,13 @@ _WGMMA_TILINGS = tuple(tiles for tiles in _RINGS if tiles["BN"] != 192)
 # A lone warpgroup has nobody to multiply while it promotes, so it gets only the least tile.
 _PROMOTED_TILINGS = tuple(tiles for tiles in _RINGS if tiles["BM"] > 64 or tiles["BN"] == 64)
 # Past 208 columns a tile is multiplied in halves, and each must be a width that wgmma has.
+# Only small tiles wait for L2 so much that they gain by clusters of four.
 _FITTED_TILINGS = tuple(
     {"BM": rows, "BN": cols, "kBlocks": blocks, "kParts": parts}
-    for blocks, parts in [(1, 1), (2, 1), (1, 2)]
+    for blocks, parts in [(1, 1), (2, 1), (1, 2), (4, 1)]
     for rows, widest in [(128, 256), (64, 128), (192, 128)]
     for cols in range(widest, 31, -16)
-    if cols != 240
+    if cols != 240 and (blocks < 4 or (cols >= 64 and rows * cols <= 128 * 96))
 )
 
 RUNGS: tuple[ByteRung, ...] = (
@@ -288,7 +289,7 @@ RUNGS: tuple[ByteRung, ...] = (
         gemm_hopper.persistent_with_staging,
         _WGMMA_TILINGS,
     ),
-    HopperByteRung(
+    PromotedRung(
         "promoted",
         "fp8 sums move to true fp32 after every 128 values of k",
         "gemm_8bit/04_promoted.cu",
@@ -317,7 +318,7 @@ RUNGS: tuple[ByteRung, ...] = (
     ),
     FittedByteRung(
         "fitted",
-        "for one wave, a promoted tile that is cut to fit it",
+        "for a few waves, a promoted tile that is cut to fit them",
         "gemm_8bit/07_fitted.cu",
         Needs(dict.fromkeys(FP8, 90), hopper_only=True),
         Layout.K_MAJOR,

@@ -107,5 +107,6 @@ def test_what_a_layer_gains(recorded):
 
 def test_where_it_loses():
     assert ratio("fp8-8192x3072x768") > 1
-    assert 0.93 < ratio("fp8-8192") < 1
-    assert ratio("fp8-256x14336x4096") < 0.95 < ratio("fp8-192x4096x4096") < 1.05
+    assert 0.95 < ratio("fp8-8192") < 1.05
+    assert all(0.95 < ratio(f"fp8-{size}") < 1.08 for size in ("192x4096x4096", "256x14336x4096"))
+    assert all(0.75 < ratio(f"fp8-{size}") < 1 for size in ("333x5120x13824", "640x8192x1024"))

@@ -109,6 +109,23 @@ def test_fitted_tiles_in_a_batch(sizes, m, k, dtype):
     check(result, gemm.reference(a.values(), w.values().T))
 
 
+@pytest.mark.parametrize(
+    ("sizes", "m", "n", "sms"),
+    [
+        ({"BM": 64, "BN": 80, "kBlocks": 2}, 200, 168, 4),  # side by side, and one is outside
+        ({"BM": 64, "BN": 64, "kBlocks": 4}, 100, 136, 16),  # one above the other
+        ({"BM": 64, "BN": 48}, 20, 200, 2),  # with rows of zeros, which must last
+    ],
+)
+def test_fitted_blocks_go_on_from_tile_to_tile(sizes, m, n, sms):
+    a, w = (scaled(codes(rows, 272, dtype=E4M3), rows, 1) for rows in (m, n))
+    rung = gemm_8bit.ladder["fitted"].with_tiles(**sizes)
+    with tc.simulate(sm_count=sms):
+        out = poisoned((m, n), tc.bfloat16)
+        result = gemm_8bit(a, w.T, out_dtype=tc.bfloat16, rung=rung, out=out)
+    check(result, gemm.reference(a.values(), w.values().T))
+
+
 @pytest.mark.parametrize(("m", "n", "sms"), [(13, 79, 132), (150, 40, 6), (20, 300, 2)])
 def test_swapped_operands_keep_each_line_with_its_scale(m, n, sms):
     """These have k in four parts, in two, and whole."""
@@ -234,6 +251,9 @@ def test_tiles_take_over_from_a_few_rows(m, n, rung):
         ((192, 4096, 4096), "fitted", 128),
         ((256, 14336, 4096), "fitted", 128),
         ((1536, 1536, 2048), "fitted", 128),
+        ((4096, 192, 4096), "fitted", 128),
+        ((640, 8192, 1024), "fitted", 130),  # each has two tiles
+        ((4096, 4096, 512), "promoted", 128),
         ((128, 128, 65536), "promoted", 64),
     ],
 )
@@ -269,6 +289,9 @@ def test_auto_takes_the_accurate_rung_and_it_compiles_cleanly(dtype, scales, run
         (4000, 50, 2064),
         (250, 14000, 2064),
         (1530, 1500, 1200),
+        (4090, 190, 4100),
+        (630, 8200, 1040),
+        (760, 770, 8200),
         (100, 72, 70000),
     ],
 )
