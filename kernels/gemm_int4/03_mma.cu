@@ -54,5 +54,5 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
   auto* slices = &dynamic_shared<Totals<BM, BN>>();
   mine.write(slices[warp], 0);
   __syncthreads();
-  store_totals<BM, BN>(slices, warps, C);
+  store_totals<BM, BN>(slices, warps, C, blockDim.x);
 }

@@ -45,11 +45,12 @@ struct WarpSums {
   }
 };
 
-// The block adds up what its warps found for each slice of k, and stores the totals.
+// The block's threads add up what its warps found for each slice of k, and store the totals.
 template <int BM, int BN, typename Result>
-__device__ void store_totals(const Totals<BM, BN>* slices, int count, const Result& C) {
+__device__ void store_totals(const Totals<BM, BN>* slices, int count, const Result& C,
+                             int threads) {
   const int row0 = blockIdx.y * BM, rows = min(BM, C.batches * C.rows - row0);
-  for (int i = threadIdx.x; i < rows * BN; i += blockDim.x) {
+  for (int i = threadIdx.x; i < rows * BN; i += threads) {
     float total = 0;
 #pragma unroll 4
     for (int slice = 0; slice < count; ++slice) total += slices[slice][i / BN][i % BN];

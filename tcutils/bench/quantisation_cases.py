@@ -77,7 +77,7 @@ def comparison(
 ) -> Comparison:
     return Int4Comparison(
         name=f"gemm_int4/{m}x{n}x{k}",
-        title=f"bfloat16 by int4, {m} × {n} × {k}, groups of {group}",
+        title=f"int4, {m} × {n} × {k}, groups of {group}",
         dtype=bfloat16,
         shapes=((m, k), (n, k // CODES_PER_WORD), (k // group, n), (k // group, n, 2), (m, n)),
         flops=gemm.flops(m, n, k),

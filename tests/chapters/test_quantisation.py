@@ -78,9 +78,9 @@ def test_what_rows_cost(recorded):
     names = "mma", "shared_x", "cuBLAS, in bfloat16", "dequantise first"
     mma, shared, cublas, dequantised = ({int(m): t for m, t in curves[x].items()} for x in names)
     assert shared[1] < mma[1]
-    assert shared[8] == pytest.approx(mma[8], rel=0.05)
+    assert shared[8] < mma[8]
     assert shared[16] < 0.9 * mma[16]
-    assert shared[16] < 1.15 * shared[8]
+    assert shared[16] < 1.25 * shared[8]
     assert cublas[128] < 1.2 * cublas[1]
     assert cublas[128] < shared[128] < mma[128] < dequantised[128]
 

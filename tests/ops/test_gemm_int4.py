@@ -142,8 +142,8 @@ def test_refusals():
     ("shape", "options", "first"),
     [
         ((1, 14336, 4096), {}, "int4_shared_x"),
-        ((4, 16384, 4096), {}, "int4_mma"),  # whose ring would have only two stages
-        ((8, 14336, 4096), {}, "int4_mma"),
+        ((8, 14336, 4096), {}, "int4_shared_x"),
+        ((8, 28672, 4096), {}, "int4_mma"),  # whose rings would have only two stages
         ((16, 14336, 4096), {}, "int4_shared_x"),
         ((16, 14336, 4096), {"group": 256}, "int4_mma"),
         ((16, 1536, 576), {"group": 64}, "int4_mma"),
@@ -157,6 +157,12 @@ def test_what_auto_launches(shape, options, first):
     entry = launches_of(*shape, **options)[0].entry
     assert entry.name == first
     assert (diagnostics(entry.binary.log), entry.resources.spill_bytes) == ("", 0)
+
+
+@pytest.mark.parametrize(("n", "per_sm"), [(14336, 1), (28672, 2)])
+def test_an_sm_has_room_for_no_more_than_its_share_of_blocks(n, per_sm):
+    (launch,) = launches_of(1, n, 4096)
+    assert 228 * 1024 // (launch.shared_bytes + 1024) == per_sm
 
 
 def test_graphs_on_two_streams_with_weights_made_just_before():

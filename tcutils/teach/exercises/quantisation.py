@@ -28,7 +28,7 @@ def _encoding(scale: float, zero_point: int, spread: float) -> Trial:
     codes = quantize.reference(x, np.int8, scale, zero_point).codes
     arguments = (x.size, scale, zero_point, x, np.full(x.size, 77, np.int8))
     description = (
-        f"a zero point of {zero_point}, and values up to {np.abs(x).max() / scale:.0f} steps"
+        f"a zero point of {zero_point}, and values up to {np.abs(x).max() / scale:,.0f} steps"
     )
     return Trial(description, ceil_div(x.size, 128), 128, arguments, Expected(codes))
 
