@@ -3,6 +3,7 @@
 // It reads each row once, and adds it to all the outputs that are under way.
 #include "core/dependent_launch.cuh"
 #include "core/floats.cuh"
+#include "core/prefetch.cuh"
 #include "strips.cuh"
 
 // A place in a dense batch of images, which moves down and looks across by a dilation at a time.
@@ -66,8 +67,7 @@ __global__ void __launch_bounds__(kThreads)
       if (!kPrefetch || later < 0 || later > last) continue;
 #pragma unroll
       for (int n = S / 2; n < S / 2 + kCols * Across::kStride; ++n)  // the halo is another thread's
-        if (g.cols.contains(j0 + n * g.cols.dilation))
-          asm volatile("prefetch.global.L2 [%0];" ::"l"(from[n] + kStride * from.down));
+        if (g.cols.contains(j0 + n * g.cols.dilation)) prefetch_line(from[n] + kStride * from.down);
     }
   };
 

@@ -1,6 +1,11 @@
-// Asking L2 to fetch a run of memory. Nobody waits for it.
+// Asking L2 to fetch memory. Nobody waits for it.
 #pragma once
 #include "features.cuh"
+
+// The line of 128 bytes that holds `address`, on any card.
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 
 // A hint that costs one instruction on Hopper and later cards. Earlier ones go without.
 // `bytes` is a multiple of 16, and the run is moved back to a 16-byte boundary.

@@ -1,6 +1,7 @@
 // Rung 7: the memory would be idle between two kernels. So a block of rung 5 that has started early
 // asks L2 for its first tiles, and only then waits for the kernel before.
 #include "05_pipelined.cu"
+#include "core/prefetch.cuh"
 
 // That kernel may yet change the length, so this is only a guess, and a wrong one merely wastes the
 // request. Pages are not guessed: that would take a second trip to memory.
@@ -15,7 +16,7 @@ __device__ void prefetch_first_tile(const Share<T, kTile>& share, int step) {
   const T* row = TokenTile<T, D>::address(cache, {share.sequence, position}, share.kv_head);
 #pragma unroll
   for (int col = 0; col < D; col += 64)  // a line of 128 bytes at a time
-    if (col < cache.k.cols) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + col));
+    if (col < cache.k.cols) prefetch_line(row + col);
 }
 
 template <typename T, int D, int kWarps, int kStages>

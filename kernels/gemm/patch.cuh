@@ -5,6 +5,7 @@
 #pragma once
 #include "core/floats.cuh"
 #include "core/matrix.cuh"
+#include "core/prefetch.cuh"
 #include "unaligned.cuh"
 
 using Chunk = Vector<unsigned, 4>;
@@ -71,6 +72,6 @@ __device__ void prefetch_patch(const Matrix<T>& W, Place corner) {
   for (int first = 0; first < Patch::kRows * kAcross; first += kWarpSize) {
     const int i = first + lane_id();
     const auto [row, col] = corner + Place{i / kAcross, i % kAcross * kPiece};
-    if (W.contains(row, col)) asm volatile("prefetch.global.L2 [%0];" ::"l"(&W(row, col)));
+    if (W.contains(row, col)) prefetch_line(&W(row, col));
   }
 }

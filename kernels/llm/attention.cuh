@@ -1,6 +1,7 @@
 // One query head's attention. A warp takes 32 old tokens at a time, and has its first in registers
 // before it asks for the query. The new token's key and value come with the query.
 #pragma once
+#include "core/prefetch.cuh"
 #include "decoding/partial.cuh"
 #include "gemv.cuh"
 #include "reduction/tickets.cuh"
@@ -41,7 +42,7 @@ template <int D>
 __device__ void prefetch_token(const Bf16* cache, size_t token) {
 #pragma unroll
   for (int col = 0; col < D; col += 64)  // a line of 128 bytes at a time
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(cache + token * D + col));
+    prefetch_line(cache + token * D + col);
 }
 
 // A warp's online softmax.

@@ -50,6 +50,8 @@ class SparseComparison:
         with plan(card) as launches:
             a, x, y = self.sample.build(), empty(self.shape), empty(self.shape)
             a.longest_row = int(self.sample.lengths.max())  # which a dry run does not find
+            if a.packets and not self.sample.side:
+                a.packets.entries = a.nnz  # nor that random columns are scattered
             if "swept" in self.rungs:
                 a.pieces = Pieces(a)
                 a.pieces.long_rows = empty((1, 3), np.int32)  # nor these
@@ -128,12 +130,17 @@ def checker(a: Csr, x: Array) -> Callable[[Array], None]:
 
 
 LAPLACIAN, POWER_LAW = laplacian(2048), power_law(2**21)
+# Those that are timed on both. Each later rung is for a kind of matrix.
+_SPMV_RUNGS = ("thread", "warp", "team", "merge_path", "recorded", "short_columns")
+_SPMM_RUNGS = ("thread", "tiled", "balanced")
 
 CASES = (
-    SparseComparison("sparse/spmv-laplacian", LAPLACIAN, rungs=spmv.rungs[:6]),
-    SparseComparison("sparse/spmv-power-law", POWER_LAW, rungs=spmv.rungs),
-    SparseComparison("sparse/spmm-laplacian", LAPLACIAN, (64,), spmm.rungs[:3]),
-    SparseComparison("sparse/spmm-power-law", POWER_LAW, (64,), (*spmm.rungs[:3], "swept")),
+    SparseComparison("sparse/spmv-laplacian", LAPLACIAN, rungs=_SPMV_RUNGS),
+    SparseComparison("sparse/spmv-power-law", POWER_LAW, rungs=(*_SPMV_RUNGS, "two_pass")),
+    SparseComparison("sparse/spmm-laplacian", LAPLACIAN, (64,), _SPMM_RUNGS),
+    SparseComparison("sparse/spmm-power-law", POWER_LAW, (64,), (*_SPMM_RUNGS, "swept")),
     SparseComparison("sparse/spmv-long-rows", even(2**15, 500)),
-    SparseComparison("sparse/spmm-pruned", even(4096, 400), (64,), spmm.rungs[1:4]),
+    SparseComparison(
+        "sparse/spmm-pruned", even(4096, 400), (64,), ("tiled", "balanced", "in_step")
+    ),
 )

@@ -132,7 +132,8 @@ def _balanced(rung: SparseRung, a: Csr, x: Array, y: Array) -> None:
     teams = min(_THREADS // lanes, _MOST_TEAMS)
     length = teams * LEG
     carries, staged_bytes = empty((ceil_div(a.steps, length), n)), 8 * (length + teams)
-    kernel = rung.kernel(width, _BATCH, _THREADS)
+    banded = bool(a.packets and not a.packets.entries)  # it is wide, and no share is scattered
+    kernel = rung.kernel(width, _BATCH, _THREADS, banded)
     kernel.dependent[len(carries) * panels, (lanes, teams), staged_bytes](
         a.struct, a.path, x, y, carries, n, panels
     )

@@ -108,6 +108,19 @@ def test_only_scattered_shares_take_two_passes():
         np.testing.assert_array_equal(tc.to_numpy(spmv(a, x, rung=rung)), 2 * host @ x)
 
 
+def test_spmm_prefetches_only_for_a_band():
+    cols, random = 70_000, np.random.default_rng(0)
+    starts, x = np.cumsum([0, *random.integers(0, 7, 400)]), integers(cols * 5).reshape(cols, 5)
+    for low, banded in [(cols - 50, True), (0, False)]:
+        arrays = integers(starts[-1]), random.integers(low, cols, starts[-1]), starts
+        host = scipy.sparse.csr_array(arrays, (400, cols))
+        a = tc.ops.to_csr(host)
+        with plan(VIRTUAL_H100) as launches:
+            spmm(a, x, rung="balanced")
+        assert ("prefetch.global" in launches[0].entry.binary.ptx) == banded
+        np.testing.assert_array_equal(tc.to_numpy(spmm(a, x, rung="balanced")), host @ x)
+
+
 def test_columns_are_shortened_only_where_they_fit():
     cols, length = 200_000, 1023
     spans = [(70_000, 70_000 + 0xFFFF), (5, 5 + 0x10000), (cols - 9, cols - 1)]

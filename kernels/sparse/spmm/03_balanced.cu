@@ -1,6 +1,7 @@
 // Rung 3: a team takes one leg of the recorded path in place of a row. The block stages its
 // entries in shared memory, where its teams also settle their carries, leaving one for carries.cu.
 #include "core/dependent_launch.cuh"
+#include "core/prefetch.cuh"
 #include "sparse/path.cuh"
 #include "sparse/residence.cuh"
 #include "sparse/strip.cuh"
@@ -10,7 +11,7 @@ struct alignas(8) Entry {
   float value;
 };
 
-template <int kWidth, int kBatch, int kThreads>
+template <int kWidth, int kBatch, int kThreads, bool kBanded>
 __global__ void __launch_bounds__(kThreads, resident_blocks(kThreads, 5))
     spmm_balanced(Csr a, Path path, const float* x, float* y, float* carries, int n, int panels) {
   using Sum = Strip<kWidth>;
@@ -36,6 +37,19 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(kThreads, 5))
     if (entry + teams * lanes < last) staged[padded(other - first)] = two;
   }
   __syncthreads();
+
+  // In a banded matrix, only a row's last entry wants a row of x that none before it has wanted.
+  if constexpr (kBanded) {
+    const unsigned lasts = ~ends & ends >> 1;
+    const int left = column - threadIdx.x * kWidth;  // of the panel, which has up to 64 columns
+    for (int step = threadIdx.x; step < kSteps; step += lanes) {
+      if (!(lasts >> step & 1)) continue;
+      const int slot = mine.entry - first + __popc(~ends << (kSteps - 1 - step)) - 1;
+      const float* wanted = x + size_t(staged[padded(slot)].column) * n + left;
+      prefetch_line(wanted);
+      if (left + 32 < n) prefetch_line(wanted + 32);
+    }
+  }
 
   Sum sum{};
   Sum* target = &first_sum_of[thread];  // not yet y: earlier teams may have more to add

@@ -150,7 +150,7 @@ def merge_path(lengths: Sequence[int], shares: Sequence[int] = (4, 3, 6, 8)) -> 
         "in a line, cut into equal shares. A share that stops inside a row leaves a carry."
     )
     frames = {(i,): _path(steps, share).svg(description) for i, share in enumerate(shares)}
-    return Output(markup.stepper(["other lengths of a share"], frames), description)
+    return Output(markup.stepper(["length of a share"], frames), description)
 
 
 def _path(steps: Sequence[tuple[int, bool]], share: int) -> Canvas:
@@ -189,8 +189,7 @@ def block_share(lengths: Sequence[int], steps: int = 4) -> Output:
         canvas.text(6, y, title, "start", bold=True)
     canvas.text(left - 10, 143, "recorded bits", "end", size=12)
     canvas.text(6, 189, "3. store y", "start", bold=True)
-    for thread in range(threads):
-        canvas.text(left + 80 * thread, 10, f"thread {thread}", "start", colour=_colour(thread))
+    canvas.legend(left, 10, {f"thread {thread}": _colour(thread) for thread in range(threads)})
     for entry, step in enumerate(entries):
         canvas.box(left + entry * cell, 28, cell, 26, _colour(entry % threads), label=str(entry))
         canvas.lines([(left + (entry + 0.5) * cell, 54, left + (step + 0.5) * cell, 100)], GREY)
