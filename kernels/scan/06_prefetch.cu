@@ -1,14 +1,7 @@
 // Rung 6: a block also asks L2 to fetch a later block's tile. That block then gets its data
 // promptly, and so does not hold up all those that wait for its total.
 #include "board.cuh"
-#include "core/prefetch.cuh"
 #include "tile.cuh"
-
-template <typename T>
-__device__ void prefetch(Lines<T> lines, long long first, int count) {
-  if (first + count > lines.count * lines.length) return;
-  prefetch_run(lines.x + first, count * sizeof(T));
-}
 
 template <typename T, int kRounds, int kThreads, int kWindow, int kSpacing, int kAhead>
 __global__ void __launch_bounds__(kThreads)
@@ -20,8 +13,8 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x == 0) {
     constexpr long long kLength = Tile<T, kRounds, kThreads>::kLength;
     const unsigned later = ticket + kAhead;
-    prefetch(lines, later / tiles_per_line * lines.length + later % tiles_per_line * kLength,
-             kLength);
+    lines.prefetch(later / tiles_per_line * lines.length + later % tiles_per_line * kLength,
+                   kLength);
   }
   const Tile<T, kRounds, kThreads> tile(lines, line, index);
   tile.store_scan(board.exchange(index, tile.total));

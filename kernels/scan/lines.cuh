@@ -2,6 +2,7 @@
 #pragma once
 #include "core/cp_async.cuh"
 #include "core/floats.cuh"
+#include "core/prefetch.cuh"
 
 // The type in which values of T are added. Unsigned sums wrap round; signed ones may not overflow.
 template <typename T>
@@ -63,5 +64,11 @@ struct Lines {
     const long long offset = line * length - skew + start;
     const long long left = line < count ? max(skew + length - start, 0LL) : 0;
     return {x + offset, y + offset, start ? 0 : skew, int(min(left, 1LL * size))};
+  }
+
+  // Asks L2 for `size` values of x from `first` on, if x has them all.
+  __device__ void prefetch(long long first, int size) const {
+    if (first + size > count * length) return;
+    prefetch_run(x + first, size * sizeof(T));
   }
 };

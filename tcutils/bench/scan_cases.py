@@ -53,9 +53,12 @@ def comparison(
     )
 
 
+_FOR_LONG_LINES = ("passes", "look_back", "prefetch")
+
 CASES = (
-    comparison(np.float32, (4096, 32768), rungs=cumsum.rungs[:3]),
-    comparison(np.float32, (2**28,), rungs=cumsum.rungs[3:]),
+    comparison(np.float32, (4096, 32768), rungs=("serial", "warp", "block")),
+    comparison(np.float32, (2**28,), rungs=_FOR_LONG_LINES),
+    comparison(np.float32, (2**20,), rungs=(*_FOR_LONG_LINES, "two_launches")),
     comparison(bfloat16, (64, 128256)),
     comparison(np.float32, (8192, 8192), axis=0),
 )

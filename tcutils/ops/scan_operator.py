@@ -68,10 +68,12 @@ class Cumsum(Operator[ScanRung]):
                 return self.ladder["serial"]
         if line_bytes <= 2**11:
             return self.ladder["warp"]
+        one_tile = line_bytes <= self.ladder["block"].tile_bytes
+        if not one_tile and lines_per_sm < 2 and x.nbytes <= device.l2_bytes / 3:
+            rung = self.ladder["two_launches"]
+            return replace(rung, rounds=1) if x.nbytes <= 2**20 else rung  # to occupy more SMs
         if line_bytes <= 2**16 or (line_bytes <= 2**17 and lines_per_sm >= 8):
             return self.ladder["block"]
-        if x.nbytes <= 2**20:  # whole tiles would occupy few SMs
-            return replace(self.ladder["look_back"], rounds=2)
         return self.ladder["prefetch"]
 
     @staticmethod

@@ -29,6 +29,7 @@ class ScanRung(Rung):
     rounds: int  # the loads that a thread has in flight
     threads: int = 256
     any_axis: bool = False  # the others take only an `inner` of 1
+    dependent: bool = False  # its launches
     tuning: Mapping[str, int] = field(default_factory=dict)  # further template arguments
 
     def tuned(self, **changes: int) -> ScanRung:
@@ -52,7 +53,8 @@ class ScanRung(Rung):
         kernel = instance(
             self.source, name, x.dtype, self.rounds, self.threads, *self.tuning.values()
         )
-        kernel[blocks, self.threads, self.tile_bytes](_lines(x, y), *more)
+        launch = kernel.dependent if self.dependent else kernel
+        launch[blocks, self.threads, self.tile_bytes](_lines(x, y), *more)
 
 
 def span(y: Array) -> int:
@@ -89,7 +91,7 @@ def _block(rung: ScanRung, x: Array, y: Array) -> None:
 def _passes(rung: ScanRung, x: Array, y: Array) -> None:
     tiles, totals = rung.tiles_per_line(y), None
     if tiles > 1:
-        totals = empty((len(x), tiles, 1), np.float32 if x.dtype in FLOATS else np.int32)
+        totals = _totals(x, tiles)
         rung.on_tiles("add_tiles", totals.size, x, y, tiles, totals)
         _passes(rung, totals, totals)
     rung.on_tiles("scan_passes", len(x) * tiles, x, y, tiles, totals)
@@ -100,6 +102,18 @@ def _look_back(rung: ScanRung, x: Array, y: Array) -> None:
     blocks = len(x) * tiles
     words = zeros(blocks * rung.tuning["spacing"] + 1, np.uint64)  # the last is the ticket counter
     rung.on_tiles(f"scan_{rung.name}", blocks, x, y, tiles, words[-1:], words)
+
+
+def _two_launches(rung: ScanRung, x: Array, y: Array) -> None:
+    tiles = rung.tiles_per_line(y)
+    totals = _totals(x, tiles)
+    for name in ("post_totals", "scan_two_launches"):
+        rung.on_tiles(name, totals.size, x, y, tiles, totals)
+
+
+def _totals(x: Array, tiles: int) -> Array:
+    """Room for a sum of each tile, as lines of their own."""
+    return empty((len(x), tiles, 1), np.float32 if x.dtype in FLOATS else np.int32)
 
 
 def _lanes_for(y: Array, rounds: int) -> int:
@@ -130,5 +144,13 @@ RUNGS = (
         _look_back,
         rounds=8,
         tuning={**_BOARD, "ahead": 64},
+    ),
+    _rung(
+        7,
+        "two_launches",
+        "a small array is read twice, at once",
+        _two_launches,
+        rounds=2,
+        dependent=True,
     ),
 )

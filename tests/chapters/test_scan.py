@@ -46,6 +46,12 @@ def test_one_long_line():
     assert us["PyTorch"] / us["prefetch"] == pytest.approx(1.4, abs=0.05)
 
 
+def test_a_small_array_is_best_read_twice():
+    us = times("float32-1048576")
+    assert min(us["passes"], us["look_back"], us["prefetch"]) > us["PyTorch"]
+    assert us["PyTorch"] > 1.25 * us["two_launches"]
+
+
 def test_the_board_wants_a_wide_window_and_room(recorded):
     spaced, packed = recorded("scan/board").values()
     assert 2 * 2**15 / spaced["1"] / 1e3 == pytest.approx(0.5, rel=0.15)  # µs for each link

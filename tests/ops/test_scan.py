@@ -49,7 +49,7 @@ def test_short_lines(rung, shape):
     check(cumsum(x, rung=rung, out=poisoned(shape)), cumsum.reference(x))
 
 
-@pytest.mark.parametrize("rung", ["block", "passes", "look_back"])
+@pytest.mark.parametrize("rung", ["block", "passes", "look_back", "two_launches"])
 @pytest.mark.parametrize("extra", [-1, 0, 1])
 def test_lines_that_end_at_the_edge_of_a_tile(rung, extra):
     cumsum.verify(rung, (4, cumsum.ladder[rung].tile_bytes // 4 + extra))
@@ -185,12 +185,13 @@ def test_bad_arguments(call, error, message):
         ((64, 2**16), 0, "scan_serial"),
         ((2**16, 256), 1, "scan_warp"),
         ((100, 4096), 1, "scan_block"),
-        ((2**16,), 0, "scan_look_back"),
+        ((2**16,), 0, "scan_two_launches"),
+        ((400, 2**13), 1, "scan_block"),
         ((2**24,), 0, "scan_prefetch"),
     ],
 )
 def test_auto_fits_the_team_to_the_line(shape, axis, kernel):
-    assert [launch.entry.name for launch in launches(shape, axis)] == [kernel]
+    assert launches(shape, axis)[-1].entry.name == kernel
 
 
 @pytest.mark.parametrize(("rung", "capability"), [*((r, 75) for r in cumsum.rungs), ("auto", 120)])
@@ -225,13 +226,31 @@ def test_it_agrees_with_pytorch(dtype, axis):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("rung", cumsum.rungs[3:])
+@pytest.mark.parametrize("rung", ["passes", "look_back", "prefetch"])
 def test_float_sums_repeat_bit_for_bit(rung):
     import cupy
 
     x = cupy.random.default_rng(0).standard_normal(2**26, np.float32)
     first = cumsum(x, rung=rung)
     assert all(bool((cumsum(x, rung=rung) == first).all()) for _ in range(10))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("length", "skew"), [(20_000, 1), (2**18, 1), (2**20, 0)])
+def test_an_early_fetch_sees_what_the_call_before_it_stored(length, skew):
+    """A graph's launches overlap. With a skew, the loads go through L1, which could be stale."""
+    expected = digits(length, dtype=np.int32)
+    x, y = tc.asarray(expected), tc.empty(length + skew, np.int32)[skew:]
+    cumsum(x, rung="two_launches")
+    tc.synchronize()
+    with tc.Stream() as stream:
+        stream.begin_capture()
+        for _ in range(20):
+            cumsum(x, rung="two_launches", out=y)
+            x, y, expected = y, x, np.cumsum(expected, dtype=np.int32)
+        graph = stream.end_capture()
+        graph.launch()
+        check(x, expected)
 
 
 @pytest.mark.gpu
