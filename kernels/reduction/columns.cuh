@@ -22,13 +22,11 @@ __device__ void merge_along_y(Reducer reducer, State (&states)[WIDTH]) {
   }
 }
 
-// Merges in the rows first, first + blockDim.y, ... of the WIDTH columns that start at x.
-template <int LOADS, int WIDTH, typename Reducer, typename State, typename T>
-__device__ void fold_down(Reducer reducer, State (&states)[WIDTH], long long n, long long inner,
-                          const T* x, long long first) {
-  const int step = blockDim.y, left = min(n - first, 1LL * LOADS * step);
-  const auto* packs = reinterpret_cast<const Pack<T, WIDTH>*>(x + first * inner);
-  const long long stride = step * (size_t(inner) / WIDTH);
+// Merges in the rows first, first + step, ... of WIDTH columns, which have `left` rows from there.
+// `packs` is a pointer to the first, or acts as one, and adding `stride` takes it to the next.
+template <int LOADS, typename T, int WIDTH, typename Reducer, typename State, typename Packs>
+__device__ void fold_turn(Reducer reducer, State (&states)[WIDTH], long long first, int step,
+                          int left, Packs packs, long long stride) {
   Pack<T, WIDTH> loaded[LOADS] = {};
   if ((LOADS - 1) * step < left) {
 #pragma unroll
@@ -57,4 +55,20 @@ __device__ void fold_down(Reducer reducer, State (&states)[WIDTH], long long n, 
       states[c] = reducer(states[c], reducer.of(Floats<1>{row[c]}, first + k * step, 1));
     }
   }
+}
+
+// Merges in the rows first, first + blockDim.y, ... of the WIDTH columns that start at x.
+template <int LOADS, int WIDTH, typename Reducer, typename State, typename T>
+__device__ void fold_down(Reducer reducer, State (&states)[WIDTH], long long n, long long inner,
+                          const T* x, long long first) {
+  const int step = blockDim.y, left = min(n - first, 1LL * LOADS * step);
+  const auto* packs = reinterpret_cast<const Pack<T, WIDTH>*>(x + first * inner);
+  fold_turn<LOADS, T>(reducer, states, first, step, left, packs, step * (size_t(inner) / WIDTH));
+}
+
+// For a state that counted in groups of rows, and saw one `row` of each. Only an index minds.
+template <typename State>
+__device__ State in_rows(State state, int group, int row) {
+  if constexpr (kSame<State, Candidate>) state.index = state.index * group + row;
+  return state;
 }

@@ -46,13 +46,6 @@ __global__ void __launch_bounds__(THREADS, kResidentThreads / THREADS)
   for (int c = 0; c < N; ++c) partials[(slab * parts + part) * size + place + c] = states[c];
 }
 
-// The first kernel counted in groups. Only a state that holds an index minds.
-template <typename State>
-__device__ State in_rows(State state, int group, int row) {
-  if constexpr (kSame<State, Candidate>) state.index = state.index * group + row;
-  return state;
-}
-
 // A block's x runs across the results, and its y shares out what each has to merge.
 template <typename T, typename Out, typename Reducer, int THREADS, int LOADS>
 __global__ void __launch_bounds__(THREADS)

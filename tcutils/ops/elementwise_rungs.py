@@ -112,7 +112,7 @@ def _operands(
         in_step = head is not None and (_position(x) + head) % width == 0
         if x.size == out.size and x.flags.c_contiguous and in_step:
             return f"{qualifier}{cpp_name(x.dtype)}*", x
-        return _strided(x, out.shape)
+        return strided(x, out.shape)
 
     return [operand(out), *(operand(x, "const ") for x in inputs)]
 
@@ -126,7 +126,7 @@ def _check_members(functor: Functor, members: Struct, size: int) -> None:
         )
 
 
-def _strided(array: Array, shape: Sequence[int]) -> tuple[str, Struct]:
+def strided(array: Array, shape: Sequence[int]) -> tuple[str, Struct]:
     """The type and value of a Strided (kernels/core/strided.cuh), for `array` seen as `shape`."""
     axes: list[tuple[int, int]] = []  # (length, stride). Neighbours that step as one are merged.
     for axis in range(-1, -len(shape) - 1, -1):

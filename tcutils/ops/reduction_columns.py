@@ -19,7 +19,7 @@ from tcutils.ops.reduction_job import (
     parts_for,
 )
 from tcutils.runtime.configuration import ceil_div, next_power_of_two
-from tcutils.runtime.values import Struct
+from tcutils.runtime.values import NULL, Array, Struct
 from tcutils.sim.types import WARP
 
 MOST_Z = 64  # CUDA's limit on a block
@@ -27,6 +27,7 @@ STRIP_BYTES = 512  # the width of a block's strip of columns
 TALL = 1024  # rows: beside so many, a partial result for each row of a group costs little
 FEW_ROWS, LONG_ROW, MANY_RESULTS = 8, 1024, 2**20  # elements, for few_rows.cu
 SMALL_BYTES = 128 * 1024  # an array of no more is not worth a second launch
+_TALL_SOURCE = "reduction/tall_columns.cu"
 
 
 def launch(job: Job) -> None:
@@ -90,13 +91,13 @@ class _Strips:
         return _Strips(count, (x, y, z), groups, parts_for(groups, ceil_div(n, y * loads)))
 
 
-def _loads(access: int) -> int:
+def loads_of(access: int) -> int:
     return min(LOADS * CHUNK // access, 16)
 
 
 def _strips(job: Job, access: int) -> _Strips:
     """Those of columns.cu. Wide strips suit the memory, and narrow ones give more blocks."""
-    row_bytes, loads = job.inner * job.x.itemsize, _loads(access)
+    row_bytes, loads = job.inner * job.x.itemsize, loads_of(access)
     plenty = job.outer * row_bytes >= 4 * STRIP_BYTES
     widest = (STRIP_BYTES if plenty else LINE) // access
     if plenty and job.n <= 2 * loads:
@@ -106,7 +107,7 @@ def _strips(job: Job, access: int) -> _Strips:
 
 def _columns(job: Job, access: int) -> None:
     strips, width = _strips(job, access), access // job.x.itemsize
-    kernel = job.kernel("reduction/columns.cu", "reduce_columns", THREADS, _loads(access), width)
+    kernel = job.kernel("reduction/columns.cu", "reduce_columns", THREADS, loads_of(access), width)
     kernel[strips.groups, strips.block](
         job.outer, job.n, job.inner, job.x, job.divisor, job.out, strips.count
     )
@@ -133,22 +134,31 @@ def _few_rows(job: Job) -> None:
 
 
 def _tall_columns(job: Job) -> None:
-    source, row_bytes = "reduction/tall_columns.cu", job.inner * job.x.itemsize
+    row_bytes = job.inner * job.x.itemsize
     group = CHUNK // math.gcd(CHUNK, row_bytes)
     aligned = job.x.data.ptr % CHUNK == 0 and (job.outer == 1 or job.n % group == 0)
     longest_head = 0 if aligned else CHUNK - job.x.itemsize
     tall = (job.n * row_bytes - longest_head) // (group * row_bytes)
-    sizes = {"outer": job.outer, "n": job.n, "inner": job.inner, "tall": tall}
-    slabs = Struct(x=job.x, **{k: np.int64(v) for k, v in sizes.items()}, group=np.int32(group))
+    slabs = slabs_of(job.x, job.outer, job.n, job.inner, tall, group)
 
     across = group * row_bytes // CHUNK
     strips = _Strips.of(job.outer, tall, across, STRIP_BYTES // CHUNK, CHUNK, LOADS)
     partials = job.partials(strips.parts * group)
-    fold = instance(source, "fold_groups", job.x.dtype, job.reducer.cpp, THREADS, LOADS)
+    fold = instance(_TALL_SOURCE, "fold_groups", job.x.dtype, job.reducer.cpp, THREADS, LOADS)
     fold[(strips.groups, strips.parts), strips.block](slabs, strips.count, partials)
+    merge_groups(job, slabs, strips.parts, group, partials)
 
-    y = min(next_power_of_two(ceil_div(strips.parts * group, LONG_LOADS)), THREADS)
-    merge = job.kernel(source, "merge_groups", THREADS, LONG_LOADS)
+
+def slabs_of(x: Array | None, outer: int, n: int, inner: int, tall: int, group: int) -> Struct:
+    """A Slabs (kernels/reduction/tall_columns.cu)."""
+    sizes = {"outer": outer, "n": n, "inner": inner, "tall": tall}
+    wide = {name: np.int64(size) for name, size in sizes.items()}
+    return Struct(x=NULL if x is None else x, **wide, group=np.int32(group))
+
+
+def merge_groups(job: Job, slabs: Struct, parts: int, group: int, partials: Array) -> None:
+    y = min(next_power_of_two(ceil_div(parts * group, LONG_LOADS)), THREADS)
+    merge = job.kernel(_TALL_SOURCE, "merge_groups", THREADS, LONG_LOADS)
     merge.dependent[ceil_div(job.out.size * y, THREADS), (THREADS // y, y)](
-        slabs, strips.parts, partials, job.divisor, job.out
+        slabs, parts, partials, job.divisor, job.out
     )

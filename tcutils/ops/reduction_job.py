@@ -34,7 +34,7 @@ class Reducer:
 class Job:
     """Reduce the middle axis of `x`, as (outer, n, inner), into `out`.
 
-    Both are contiguous, unless `x` has a `pitch`.
+    Both are contiguous, unless `x` has a `pitch` or the job is for `reduction_strided`.
     """
 
     reducer: Reducer
@@ -46,8 +46,8 @@ class Job:
     out: Array
     pitch: int | None = None  # from `reduction_rows.pitch_of`
 
-    def kernel(self, source: str, name: str, *sizes: int) -> Kernel:
-        return instance(source, name, self.x.dtype, self.out.dtype, self.reducer.cpp, *sizes)
+    def kernel(self, source: str, name: str, *more: int | str) -> Kernel:
+        return instance(source, name, self.x.dtype, self.out.dtype, self.reducer.cpp, *more)
 
     @property
     def rows(self) -> Struct:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tcutils.ops import operands
+from tcutils.ops import operands, reduction_strided
 from tcutils.ops.checking import Expected, check, poisoned
 from tcutils.ops.ladder import Operator, name_of
 from tcutils.ops.reduction_job import Job, Reducer
@@ -48,7 +48,8 @@ class Reduction(Operator[ReductionRung]):
     ) -> Array:
         """Reduce `x` along one axis, or over everything, in float32.
 
-        Workspace: the blocks' partial results, and at most one copy of `x`, if it has gaps.
+        Workspace: the blocks' partial results, and a copy of `x` for an index into all of a
+        transposed view.
         """
         return self._reduce(x, axis, keepdims, rung, out, self._divisor)
 
@@ -107,16 +108,17 @@ class Reduction(Operator[ReductionRung]):
     ) -> None:
         if axis is not None and result.ndim < x.ndim:
             result = result[(slice(None),) * axis + (None,)]
-        # A transposed view is read where it lies, unless an index into all of it is wanted.
-        order = sorted(range(x.ndim), key=lambda i: -x.strides[i])
-        movable = not x.flags.c_contiguous and (axis is not None or not self.gives_indices)
-        if movable and x.transpose(order).flags.c_contiguous:
-            x = x.transpose(order)
+        if not x.flags.c_contiguous:
+            order = _spread_first(x)
             if axis is not None:
-                axis, result = order.index(axis), result.transpose(order)
-        pitch = pitch_of(x) if axis == x.ndim - 1 else None
-        if pitch is None:
+                x, axis, result = x.transpose(order), order.index(axis), result.transpose(order)
+            elif not self.gives_indices:
+                x = x.transpose(order)
+            elif order[-1] != x.ndim - 1:  # an index counts through x in its own order
+                x = operands.contiguous(x)
+        if not rung.general:
             x = operands.contiguous(x)
+        pitch = pitch_of(x) if axis == x.ndim - 1 else None
 
         outer, n, inner = 1, x.size, 1
         if axis is not None:
@@ -126,7 +128,11 @@ class Reduction(Operator[ReductionRung]):
                 math.prod(x.shape[axis + 1 :]),
             )
         with operands.writing(result, x) as target:
-            rung.launch(rung, Job(self._reducer, x, outer, n, inner, divisor, target, pitch))
+            job = Job(self._reducer, x, outer, n, inner, divisor, target, pitch)
+            if x.flags.c_contiguous or pitch is not None:
+                rung.launch(rung, job)
+            else:
+                reduction_strided.launch(job, axis)
 
     def reference(self, x: Any, axis: int | None = None, *, keepdims: bool = False) -> Expected:
         """The same reduction in float64, for `tc.ops.check`."""
@@ -209,6 +215,12 @@ class Extreme(Reduction):
 
 class IndexOfExtreme(Extreme):
     gives_indices = True
+
+
+def _spread_first(x: Array) -> list[int]:
+    """The axes from the longest stride to the shortest, but first those that lead nowhere."""
+    steps = [abs(stride) * (length > 1) for length, stride in zip(x.shape, x.strides, strict=True)]
+    return sorted(range(x.ndim), key=lambda axis: -(steps[axis] or math.inf))
 
 
 def _float64(x: Any) -> npt.NDArray[np.float64]:

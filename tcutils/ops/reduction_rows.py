@@ -16,7 +16,7 @@ TINY_BYTES, SHORT_BYTES = 256, 32_768  # the longest rows for a thread, and for 
 
 
 def pitch_of(x: Array) -> int | None:
-    """Elements from row to row, if `x` has gaps between its rows but is better read in place."""
+    """Elements from row to row, if `x` has gaps only between rows that suit wide loads."""
     if x.flags.c_contiguous or x.strides[-1] != x.itemsize:
         return None
     row_bytes, axes = x.shape[-1] * x.itemsize, zip(x.shape[:-1], x.strides, strict=False)

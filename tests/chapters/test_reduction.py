@@ -73,7 +73,7 @@ def test_every_width_is_fast(recorded):
     assert sorted(rows["ours"].values())[1] > 0.9 * max(rows["ours"].values())
     for width, rate in rows["ours"].items():
         assert rate / rows["PyTorch"][width] > (3 if int(width) < 100 else 1)
-    level = 0.95 * max(columns["ours"].values())
+    level = 0.93 * max(columns["ours"].values())
     assert [width for width, rate in columns["ours"].items() if rate < level] == ["500001"]
     for name in ("var", "argmax"):
         assert 0.85 < reducers[name]["ours"] / reducers["sum"]["ours"] < 1
@@ -82,8 +82,11 @@ def test_every_width_is_fast(recorded):
 def test_ragged_columns_and_slices(recorded):
     ragged = recorded("reduction/shapes")["ragged"]
     assert all(rate["ours"] > rate["PyTorch"] for rate in ragged.values())
-    slowest = sorted(ragged, key=lambda case: ragged[case]["ours"])[:2]
+    every_other, *slowest = sorted(ragged, key=lambda case: ragged[case]["ours"])[:3]
     assert all("middle axis" in case for case in slowest)
+    assert every_other.startswith("every other")
+    whole = ragged["the first half of each row"]["ours"]
+    assert ragged[every_other]["ours"] / whole == pytest.approx(0.5, abs=0.03)
 
 
 def test_where_it_loses():

@@ -30,6 +30,8 @@ INSTANCES = {
     "reduction/columns.cu": "reduce_columns<float, float, Plain<Sum>, 256, 4, 4>",
     "reduction/few_rows.cu": "reduce_few_rows<float, float, Plain<Sum>, 128, 16>",
     "reduction/small_slabs.cu": "reduce_small_slabs<float, float, Plain<Sum>, 2>",
+    "reduction/strided.cu": "reduce_strided<float, float, Plain<Sum>, 256, 4, 1, 1, "
+    "Strided<float, 1, int>, Strided<float, 2, int>>",
 }
 # The files of programs, with a main(), are for nvcc.
 FILES = [p for p in sorted(KERNELS.glob("*/*.cu")) if "int main(" not in p.read_text("utf-8")]

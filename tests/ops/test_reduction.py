@@ -228,11 +228,33 @@ class TestRaggedRows:
 
     def test_a_slice_of_each_row_is_read_where_it_lies(self):
         x = tc.asarray(random((3, 11, 101)))
-        for view, copies in [(x[..., :64], 0), (x[0, ::-2, 1:], 0), (x[:, :5], 1), (x[..., :3], 1)]:
+        for view in (x[..., :64], x[0, ::-2, 1:], x[0, :, None, :70]):
             with plan(VIRTUAL_H100) as launches:
                 ops.argmax(view, -1)
-            assert len(launches) == 1 + copies
+            assert [launch.entry.name for launch in launches] == ["reduce_short_rows"]
             agrees("argmax", view, -1)
+
+    @pytest.mark.parametrize(
+        ("shape", "cut", "axis", "launches"),
+        [
+            ((9, 1_401), np.s_[:, ::2], 1, 1),
+            ((2, 70_001), np.s_[:, ::-2], 1, 2),
+            ((301, 4), np.s_[:, :3], 1, 1),
+            ((1_101, 96), np.s_[:, 8:48], 0, 2),
+            ((5, 31, 24), np.s_[:, 1:], 1, 1),
+            ((3, 5, 328), np.s_[:, 1:], 2, 1),
+            ((700, 67), np.s_[::2, 1:], 0, 2),
+            ((4, 90, 104), np.s_[:, 1:-1, 2:-2], None, 2),
+        ],
+    )
+    def test_so_is_any_other_view(self, shape, cut, axis, launches):
+        values = np.random.default_rng(0).integers(-9, 10, shape)
+        view = tc.asarray(values, np.float16)[cut]
+        with plan(VIRTUAL_H100) as planned:
+            ops.sum(view, axis)
+        assert [x.entry.name for x in planned] == ["reduce_strided", "merge_groups"][:launches]
+        assert (tc.to_numpy(ops.sum(view, axis)) == values[cut].sum(axis)).all()
+        agrees("argmax", view, axis)
 
     @pytest.mark.parametrize("rung", ops.argmax.rungs)
     def test_blocks_share_a_few_long_slices(self, rung):

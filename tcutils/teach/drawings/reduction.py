@@ -150,7 +150,7 @@ def layouts() -> Output:
     panel(
         1,
         "a few long rows",
-        "several blocks for each row, which meet by tickets",
+        "several blocks for each row, and a second launch",
         lambda row, col: (PALETTE[2 * row + col // 8], col % 8),
     )
     panel(

@@ -42,7 +42,8 @@ def _margin(rows: int, n: int) -> Trial:
         x[2, [5, 5 + _THREADS]] = 8, 7  # the best two fall to one thread
     second, best = np.sort(x).astype(np.float64).T[-2:]
     arguments = (n, x, unwritten(rows))
-    return Trial(f"{rows} rows of {n:,}", rows, _THREADS, arguments, Expected(best - second))
+    title = f"{rows} rows of {n:,}, of which row 1 is all negative"
+    return Trial(title, rows, _THREADS, arguments, Expected(best - second))
 
 
 def _column_sums(rows: int, cols: int) -> Trial:
