@@ -8,15 +8,17 @@
 #include "mailbox.cuh"
 #include "softmax.cuh"
 
-template <typename T, bool kLog, typename Team>
+// If kAhead is not 0, a row is prefetched by the cluster that many rows before it, if there is one.
+template <typename T, bool kLog, typename Team, int kAhead>
 __global__ void __cluster_dims__(Team::kBlocks)
     softmax_cluster(const T* x, T* y, long long rows, int width) {
   __shared__ Mailbox<Summary, Team::kBlocks> mailbox;
   mailbox.open();
-  start_early<Team>(x, rows, width);
+  start_early<Team>(x, rows, width, kAhead == 0 || Team::row() < kAhead);
 
   const long long start = Team::row() * width;
   const Row<T, Team> row(x + start, y + start, width);
+  if (kAhead) prefetch_share<Team>(x + kAhead * width, rows - kAhead, width);
 
   Summary mine = Merge::identity();
   row.each([&](float value) { mine.max = fmaxf(mine.max, value); });

@@ -2,18 +2,25 @@
 //
 // A row of a few elements cannot keep a team busy. But a block's rows lie end to end, so it can
 // fetch and store them as one long run, in wide accesses that ignore where rows begin.
+#include "core/dependent_launch.cuh"
+#include "core/prefetch.cuh"
 #include "core/row.cuh"
 #include "softmax.cuh"
 
-template <typename T, bool kLog>
+// kWidth is the width, which lets the compiler unroll the loops over a row, or else 0.
+template <typename T, bool kLog, int kWidth>
 __global__ void softmax_narrow(const T* x, T* y, long long rows, int width) {
   constexpr int N = kPack<T>;
+  if (kWidth) width = kWidth;
   const long long first = 1LL * blockIdx.x * blockDim.x;
   x += first * width;
   y += first * width;
   const int count = min(rows - first, 1LL * blockDim.x) * width;
   const int packed = is_aligned(x, 16) && is_aligned(y, 16) ? count / N * N : 0;
   T* tile = &dynamic_shared<T>();
+  if (threadIdx.x == 0 && packed) prefetch_run(x, packed * sizeof(T));
+  wait_for_previous_kernel();
+  let_next_kernel_start();
 
   for (int i = threadIdx.x * N; i < packed; i += blockDim.x * N)
     cp_async_or_zero(tile + i, x + i, true);

@@ -62,7 +62,7 @@ def comparison(
 
 CASES = (
     comparison(65536, 1024),
-    comparison(16384, 4096, softmax.rungs[:5]),
+    comparison(16384, 4096, ("naive", "three_passes", "online", "warp", "on_chip")),
     comparison(4096, 32768),
     comparison(1024, 131072),
     comparison(8192, 50257),

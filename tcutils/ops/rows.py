@@ -32,6 +32,10 @@ class RowPlan:
     def shared_bytes(self) -> int:
         return self.threads * self.turns * CHUNK
 
+    def is_lone(self, device: Device) -> bool:
+        """Whether a block has its SM to itself."""
+        return 2 * (self.shared_bytes + _REDUCTION_BYTES) > device.shared_bytes_per_block
+
     def launch(self, rows: int) -> tuple[int, int, int]:
         """What goes in the brackets of `kernel[...]`."""
         blocks = ceil_div(rows, self.rows_per_block) * self.blocks_per_row
@@ -68,7 +72,7 @@ def are_few(count: int, width: int, dtype: DType, device: Device) -> bool:
 def best(width: int, dtype: DType, device: Device, count: int | None = None) -> RowPlan | None:
     """A block, if two fit on an SM and the rows are not few. None if the chip cannot hold one."""
     block = in_block(width, dtype, device)
-    roomy = block and 2 * (block.shared_bytes + _REDUCTION_BYTES) <= device.shared_bytes_per_block
+    roomy = block and not block.is_lone(device)
     if roomy and not (count and are_few(count, width, dtype, device)):
         return block
     return in_cluster(width, dtype, device, count) or block

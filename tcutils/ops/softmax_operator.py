@@ -49,9 +49,11 @@ class Softmax(Operator[SoftmaxRung]):
             rung.launch(rung, matrix, target.reshape(shape), self._log)
 
     def _choose(self, x: Array, device: Device) -> SoftmaxRung:
-        if x.shape[1] * x.itemsize < NARROW_BYTES:
+        height, width = x.shape
+        # A thread takes a row's elements in turn, which only many rows can make up for.
+        if width * x.itemsize < NARROW_BYTES and height > 8 * width * device.sm_count:
             return self.ladder["narrow"]
-        plan = rows.best(x.shape[1], x.dtype, device, len(x))
+        plan = rows.best(width, x.dtype, device, height)
         if plan is None:
             return self.ladder["split"]
         return self.ladder["cluster" if plan.blocks_per_row > 1 else "on_chip"]

@@ -20,6 +20,8 @@ from tcutils.sim.types import WARP
 NARROW_BYTES = 128  # a shorter row has too few packs for even the smallest team
 _THREADS = 128
 _PIECE_BYTES = 16 * 1024
+_UNROLLED_WIDTH = 31  # the most that gets a kernel of its own
+_AHEAD_OF_L2 = 1 / 7  # what is fetched much further ahead is pushed out again before its turn
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,13 @@ def _streaming(threads_per_row: int) -> Launcher:
     return launch
 
 
-def _holding(planner: Callable[[Array, Device], rows.RowPlan | None], holder: str) -> Launcher:
+def _holding(
+    planner: Callable[[Array, Device], rows.RowPlan | None],
+    holder: str,
+    arguments: Callable[[rows.RowPlan, Array, Device], tuple[object, ...]],
+) -> Launcher:
+    """`arguments` gives those of the kernel's template that follow the dtype and `log`."""
+
     def launch(rung: SoftmaxRung, x: Array, y: Array, log: bool) -> None:
         device, width = backend.device(), x.shape[1]
         if (plan := planner(x, device)) is None:
@@ -47,9 +55,9 @@ def _holding(planner: Callable[[Array, Device], rows.RowPlan | None], holder: st
                 f"softmax rung {rung.name!r} cannot run: a row of {width:,} {x.dtype} values does "
                 f"not fit in the shared memory that {holder} can have on the {device.name}"
             )
-        team = [plan.team] if plan.team else []
-        kernel = instance(rung.source, f"softmax_{rung.name}", x.dtype, log, *team)
-        (kernel.dependent if team else kernel)[plan.launch(len(x))](x, y, *x.shape)
+        more = arguments(plan, x, device)
+        kernel = instance(rung.source, f"softmax_{rung.name}", x.dtype, log, *more)
+        kernel.dependent[plan.launch(len(x))](x, y, *x.shape)
 
     return launch
 
@@ -75,9 +83,23 @@ def _cluster_for_each(x: Array, device: Device) -> rows.RowPlan | None:
 
 def _thread_for_each(x: Array, device: Device) -> rows.RowPlan | None:
     row_bytes = x.shape[1] * x.itemsize
-    threads = 2 * _THREADS if row_bytes < NARROW_BYTES else WARP
+    threads = _THREADS if row_bytes < NARROW_BYTES else WARP
     plan = rows.RowPlan("", threads, ceil_div(row_bytes, CHUNK), rows_per_block=threads)
     return plan if plan.shared_bytes <= device.shared_bytes_per_block else None
+
+
+def _team(plan: rows.RowPlan, x: Array, device: Device) -> tuple[str]:
+    return (plan.team,)
+
+
+def _team_and_ahead(plan: rows.RowPlan, x: Array, device: Device) -> tuple[str, int]:
+    """While a lone block computes, only a prefetch can keep its SM's share of the memory busy."""
+    ahead = int(_AHEAD_OF_L2 * device.l2_bytes) // (x.shape[1] * x.itemsize)
+    return plan.team, ahead if plan.is_lone(device) else 0
+
+
+def _known_width(plan: rows.RowPlan, x: Array, device: Device) -> tuple[int]:
+    return (x.shape[1] if x.shape[1] <= _UNROLLED_WIDTH else 0,)
 
 
 _LADDER = (
@@ -85,15 +107,25 @@ _LADDER = (
     ("three_passes", "subtract the maximum first", EVERY_CARD, _streaming(1)),
     ("online", "the maximum and the sum in one pass", EVERY_CARD, _streaming(1)),
     ("warp", "a warp for each row", EVERY_CARD, _streaming(WARP)),
-    ("on_chip", "read the row once, and hold it", EVERY_CARD, _holding(_block_for_each, "a block")),
+    (
+        "on_chip",
+        "read the row once, and hold it",
+        EVERY_CARD,
+        _holding(_block_for_each, "a block", _team),
+    ),
     (
         "cluster",
         "several blocks share a long row",
         Needs(dict.fromkeys(FLOATS, rows.FIRST_WITH_CLUSTERS)),
-        _holding(_cluster_for_each, "a cluster"),
+        _holding(_cluster_for_each, "a cluster", _team_and_ahead),
     ),
     ("split", "pieces of a row meet between launches", EVERY_CARD, _split),
-    ("narrow", "many short rows move as one", EVERY_CARD, _holding(_thread_for_each, "a thread")),
+    (
+        "narrow",
+        "many short rows move as one",
+        EVERY_CARD,
+        _holding(_thread_for_each, "a thread", _known_width),
+    ),
 )
 
 RUNGS = tuple(

@@ -61,8 +61,9 @@ def test_which_rung_suits_which_width(recorded):
     )
     assert all(speed > 0.93 for width, speed in (block | cluster).items() if 64 <= width <= 2**18)
     assert block[65536] < 0.985 * min(block[32768], cluster[65536])
-    assert cluster[2**19] < 0.95 * cluster[2**18]
+    assert 0.92 < cluster[2**19] / cluster[2**18] < 0.99
     assert all(speed == pytest.approx(2 / 3, abs=0.05) for speed in split.values())
+    assert narrow[16] == max(narrow.values()) > 1.5 * narrow[4]
     for width in (8, 16, 32):
         assert block[width] / block[2 * width] == pytest.approx(0.5, abs=0.07)
         assert narrow[width] > 1.5 * block[width]
@@ -84,8 +85,10 @@ def test_a_copys_speed_and_level_with_pytorch_or_well_ahead(case, ratio):
     assert time["peer"] > ratio * time["auto"]
 
 
-@pytest.mark.parametrize("case", ["bfloat16-4194304x10", "bfloat16-64x2097152"])
-def test_the_extremes_reach_two_thirds_of_a_copy(case):
+@pytest.mark.parametrize(
+    ("case", "share"), [("bfloat16-4194304x10", 1), ("bfloat16-64x2097152", 2 / 3)]
+)
+def test_the_extremes_beside_a_copy(case, share):
     time = times(case)
-    assert time["copy"] / time["auto"] == pytest.approx(2 / 3, abs=0.08)
+    assert time["copy"] / time["auto"] == pytest.approx(share, abs=0.05)
     assert time["auto"] < time["peer"]

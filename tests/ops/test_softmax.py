@@ -179,11 +179,25 @@ def test_a_held_row_moves_only_the_bytes_of_a_copy(rung):
     assert run.counts.global_store_efficiency > 0.98
 
 
-def test_a_held_row_starts_early():
+@pytest.mark.parametrize(
+    ("shape", "kernel"),
+    [
+        ((2**14, 10), "softmax_narrow"),
+        ((2**12, 10), "softmax_on_chip"),
+        ((64, 2**17), "softmax_cluster"),
+    ],
+)
+def test_a_held_row_starts_early(shape, kernel):
     with plan(VIRTUAL_H100) as launches:
-        for width in (10, 1024, 2**17):
-            softmax(tc.empty((64, width)))
-    assert [launch.dependent for launch in launches] == [False, True, True]
+        softmax(tc.empty(shape))
+    assert [(launch.entry.name, launch.dependent) for launch in launches] == [(kernel, True)]
+
+
+def test_only_a_lone_block_prefetches_for_a_later_row():
+    with plan(VIRTUAL_H100) as launches:
+        for width in (2**18, 2**19):
+            softmax(tc.empty((64, width), tc.bfloat16))
+    assert [launch.entry.binary.ptx.count("prefetch.L2") for launch in launches] == [1, 2]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, tc.bfloat16], ids=["float32", "bfloat16"])

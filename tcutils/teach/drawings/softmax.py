@@ -47,7 +47,7 @@ def running_sum() -> Output:
     for step, value in enumerate(row):
         x, seen, top = 84 + 130 * step, row[: step + 1], float(floor)
         terms = [math.exp(earlier - max(seen)) for earlier in seen]
-        canvas.text(x + 34, 12, f"read {value:g}", bold=True, colour=colours[step])
+        canvas.text(x + 34, 12, f"x = {value:g}", bold=True, colour=colours[step])
         for term, colour in zip(terms, colours, strict=False):
             top -= unit * term
             canvas.box(x, top, 68, unit * term, colour, 40, label=f"{term:.2f}" * (term > 0.2))
