@@ -1,33 +1,8 @@
 // Rung 2's idea for float32, over one split of the keys (see split.cuh). Tiles stay as they lie in
 // memory, so cp.async can copy them as in rung 4, and every load from them is 16 bytes wide.
-#include "decoding/partial.cuh"
-#include "split.cuh"
-#include "tile_copy.cuh"
+#include "float_tile.cuh"
 
 constexpr int kThreads = 256, BN = 64, kTeam = 16, TN = BN / kTeam;
-
-// Padding makes a row an odd number of chunks, so a column of them covers all the banks.
-template <int kRows, int kCols>
-struct alignas(16) FloatTile {
-  float values[kRows][kCols + 4];
-
-  __device__ Floats<4> chunk(int row, int col) const { return load_floats<4>(&values[row][col]); }
-
-  // The block starts to copy `rows` x `cols` values, and fills the rest of the tile with zeros.
-  template <typename RowAt>
-  __device__ void copy(int rows, int cols, RowAt row_at) {
-    const unsigned y = threadIdx.x / 16, x = threadIdx.x % 16 * 4;
-#pragma unroll
-    for (int top = 0; top < kRows; top += kThreads / 16) {
-      const int r = top + y;
-      const float* row = row_at(r) + x;
-#pragma unroll
-      for (int c = 0; c < kCols; c += 64)
-        cp_async_or_zero(&values[r][x + c], row + c, r < rows && int(x + c) < cols);
-    }
-    cp_async_commit();
-  }
-};
 
 template <int BM, int D>
 struct FloatTiles {
@@ -58,12 +33,12 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int member = threadIdx.x % kWarpSize / 2, dim = K.cols;
   const int top = threadIdx.x / kWarpSize * 2 * TM + threadIdx.x % 2;  // its rows are top + 2i
   auto fetch = [&](FloatTile<BN, D>& tile, const Matrix<float>& head, int key) {
-    tile.copy(head.rows - key, dim, [&](int r) { return &head(key + r, 0); });
+    tile.template copy<kThreads>(head.rows - key, dim, [&](int r) { return &head(key + r, 0); });
   };
 
   fetch(Ks, K, split.begin);
-  Qs.copy(split.rows - split.first, dim,
-          [&](int r) { return split.row_in(whole.q, split.first + r); });
+  Qs.template copy<kThreads>(split.rows - split.first, dim,
+                             [&](int r) { return split.row_in(whole.q, split.first + r); });
   Floats<4> out[TM][kPacks] = {};
   float max[TM], sum[TM] = {};
   for (float& m : max) m = kLowest;
@@ -138,25 +113,12 @@ __global__ void __launch_bounds__(kThreads, 1)
     await_copies();
   }
 
-  // The output, or else this split's part.
 #pragma unroll
   for (int i = 0; i < TM; ++i) {
     const int row = split.first + top + 2 * i;
     const Summary summary = {fmaxf(max[i] * split.scale, kLowest), team_reduce(sum[i], Sum{})};
 #pragma unroll
-    for (int p = 0; p < kPacks; ++p) {
-      const int col = 64 * p + 4 * member;
-      if (row >= split.rows || col >= dim) continue;
-      const long long number = split.number_of(row);
-      if (gridDim.y == 1) {
-        const Partial all = {out[i][p], summary.max, summary.sum};
-        store_floats(split.row_in(whole.out, row) + col, all.output());
-        if (whole.lse && col == 0) whole.lse[number] = all.log_sum_exp();
-      } else {
-        const long long part = number * gridDim.y + blockIdx.y;
-        store_floats(problem.values + part * dim + col, out[i][p]);
-        if (col == 0) problem.summaries[part] = summary;
-      }
-    }
+    for (int p = 0; p < kPacks; ++p)
+      store_chunk(split, row, 64 * p + 4 * member, out[i][p], summary);
   }
 }

@@ -14,6 +14,7 @@ from tcutils.bench.samples import check_of_slices
 from tcutils.ops.attention_operator import attention
 from tcutils.ops.attention_problem import AttentionRung
 from tcutils.ops.attention_rungs import tuned
+from tcutils.ops.attention_split import FloatTiles, with_splits
 from tcutils.runtime.dtypes import DType, bfloat16
 from tcutils.runtime.errors import Unsupported
 from tcutils.runtime.values import Array
@@ -62,7 +63,7 @@ def comparison(
     heads: int,
     length: int,
     dim: int,
-    rungs: Sequence[str] | Mapping[str, AttentionRung] = ("auto",),
+    rungs: Sequence[str] | Mapping[str, str | AttentionRung] = ("auto",),
     *,
     causal: bool = False,
     kv_heads: int = 0,
@@ -94,8 +95,13 @@ _portable = functools.partial(
     comparison, rungs=["cp_async"], libraries=["FlashAttention-2"], topic="rung4"
 )
 
+_FLOAT32_LADDER: dict[str, str | AttentionRung] = {
+    "tiled": "tiled",
+    "split_float": with_splits(FloatTiles(128), 1),
+    "auto": "auto",
+}
 _in_float32 = functools.partial(
-    comparison, rungs=["tiled", "auto"], dtype=np.dtype(np.float32), libraries=[*_FOR_FLOAT32]
+    comparison, rungs=_FLOAT32_LADDER, dtype=np.dtype(np.float32), libraries=[*_FOR_FLOAT32]
 )
 
 _TUNINGS = {

@@ -17,6 +17,9 @@ from tcutils.runtime.module import template_id
 from tcutils.runtime.values import NULL, Struct
 from tcutils.sim.types import WARP, round_up
 
+_WARP_ROWS = 16
+_FLOAT_PADDING = 4  # at the end of each row of a FloatTile
+
 
 @dataclass(frozen=True)
 class FloatTiles:
@@ -26,16 +29,41 @@ class FloatTiles:
     BN: ClassVar[int] = 64
     threads: ClassVar[int] = 256
 
+    def width(self, dim: int) -> int:
+        return round_up(dim, 64)
+
     def shared_bytes(self, dim: int) -> int:
-        rows_of_heads, padding = self.BM + 2 * self.BN, 4
-        return 4 * (rows_of_heads * (round_up(dim, 64) + padding) + self.BM * (self.BN + padding))
+        heads = (self.BM + 2 * self.BN) * (self.width(dim) + _FLOAT_PADDING)
+        return 4 * (heads + self.BM * (self.BN + _FLOAT_PADDING))
+
+    def cost(self, rounds: int) -> float:
+        """Of one key, in rows. Fetching and loading it costs as much as 24 more of them."""
+        return rounds * (self.BM + 24)
 
 
-Tiles = attention_hopper.Tiles | attention_rungs.Tiles | FloatTiles
+@dataclass(frozen=True)
+class Tf32Tiles:
+    """Those of kernels/attention/split_tf32.cu."""
+
+    BM: int
+    BN: int
+
+    def width(self, dim: int) -> int:
+        return round_up(dim, 32)
+
+    def shared_bytes(self, dim: int) -> int:
+        return 4 * (self.BM + 2 * self.BN) * (self.width(dim) + _FLOAT_PADDING)
+
+    def cost(self, rounds: int) -> float:
+        """As for FloatTiles. A small block needs a second on its SM, to hide its waits."""
+        return 52 * max(rounds, 1.35) if self.BM <= 64 else rounds * self.BM
+
+
+Tiles = attention_hopper.Tiles | attention_rungs.Tiles | FloatTiles | Tf32Tiles
 
 _WIDEST = max(attention_hopper.TILINGS)
-_WARP_ROWS = 16
-_FLOAT32 = Needs({np.dtype(np.float32): 75})
+_FLOAT32, _TF32 = (Needs({np.dtype(np.float32): oldest}) for oldest in (75, 80))
+_FAST_TF32 = (80, 90, 100)  # on other cards, three products in TF32 are slower than one in float32
 _MERGE_THREADS, _PARTS_PER_LANE, _MOST_LANES = 256, 4, 16
 
 # Fitted to times on Hopper.
@@ -46,13 +74,12 @@ _SHORTEST_SPLIT = 512  # keys, for mma.sync
 
 # In float32, in the same way.
 _FLOAT_START_UP = 64
-_FLOAT_STEP = 24  # fetching and loading a tile of keys costs as much as this many more rows
 _FLOAT_MERGE_LAUNCH, _FLOAT_MERGED_ROW = 2048, 32
 
 
 @dataclass(frozen=True)
 class Launcher:
-    """A rung's `launch`. The tiles say which kernel: that of wgmma, mma.sync or float32."""
+    """A rung's `launch`. The tiles say which kernel: that of wgmma, mma.sync, float32 or TF32."""
 
     tiles: Tiles
     splits: int
@@ -74,8 +101,11 @@ class Launcher:
             kernel = instance(rung.source, name, block)
             kernel.dependent[grid, tiles.threads, shared](k, v, argument)
         elif isinstance(tiles, FloatTiles):
-            kernel = instance(rung.source, name, tiles.BM, round_up(dim, 64))
+            kernel = instance(rung.source, name, tiles.BM, tiles.width(dim))
             kernel[grid, tiles.threads, shared](argument)
+        elif isinstance(tiles, Tf32Tiles):
+            kernel = instance(rung.source, name, tiles.BM, tiles.BN, tiles.width(dim))
+            kernel[grid, tiles.BM // _WARP_ROWS * WARP, shared](argument)
         else:
             kernel = instance(rung.source, name, problem.dtype, tiles.BM, tiles.BN, dim)
             kernel[grid, tiles.BM // _WARP_ROWS * WARP, shared](argument)
@@ -94,6 +124,7 @@ def with_splits(tiles: Tiles, splits: int) -> AttentionRung:
         attention_hopper.Tiles: ("split_wgmma", HOPPER),
         attention_rungs.Tiles: ("split_mma", TENSOR_CORES),
         FloatTiles: ("split_float", _FLOAT32),
+        Tf32Tiles: ("split_tf32", _TF32),
     }[type(tiles)]
     idea = "blocks share out the keys"
     return AttentionRung(name, idea, f"attention/{name}.cu", needs, Launcher(tiles, splits))
@@ -176,18 +207,26 @@ def _on_wgmma(problem: Problem, device: Device) -> AttentionRung | None:
     return with_splits(*best) if times[best] < unsplit else None
 
 
+def _float_tilings(problem: Problem, device: Device) -> list[FloatTiles | Tf32Tiles]:
+    """Those for which the card has registers and shared memory."""
+    dim = problem.dim
+    tilings: list[FloatTiles | Tf32Tiles] = [
+        FloatTiles(rows) for rows in (16, 32, 64, 128) if rows * dim <= 128 * 128
+    ]
+    if device.capability in _FAST_TF32 and _rows(problem) > 32:  # fewer leave its tiles half empty
+        tilings.append(Tf32Tiles(64, 64) if dim <= 128 else Tf32Tiles(128, 32))
+    return [tiles for tiles in tilings if tiles.shared_bytes(dim) <= device.shared_bytes_per_block]
+
+
 def _in_float32(problem: Problem, device: Device) -> AttentionRung | None:
-    """The tiles and splits that should finish first, if any fit in the card's shared memory."""
+    """The tiles and splits that should finish first, if any fit."""
     sms, times = device.sm_count, {}
-    for tiles in map(FloatTiles, (16, 32, 64, 128)):
-        has_registers = tiles.BM * problem.dim <= 128 * 128
-        if not has_registers or tiles.shared_bytes(problem.dim) > device.shared_bytes_per_block:
-            continue
+    for tiles in _float_tilings(problem, device):
         blocks = _blocks(problem, tiles)
         for waves in (0, 1, 2, 3):
             splits = _without_empty(waves * sms // blocks, problem, tiles)
             keys = round_up(ceil_div(problem.keys, splits), tiles.BN) + _FLOAT_START_UP
-            time: float = ceil_div(blocks * splits, sms) * (tiles.BM + _FLOAT_STEP) * keys
+            time = tiles.cost(ceil_div(blocks * splits, sms)) * keys
             if splits > 1:
                 parts = problem.batch * problem.heads * problem.queries * splits
                 time += _FLOAT_MERGE_LAUNCH + _FLOAT_MERGED_ROW * parts / sms

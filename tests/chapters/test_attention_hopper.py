@@ -111,8 +111,8 @@ def test_few_queries_leave_rung_8_behind():
 
 def test_float32():
     narrow, wide = (times(f"attention/float32-{x}") for x in ("4x8x1024x64", "4x16x1024x128"))
-    assert narrow["tiled"] / narrow["auto"] == pytest.approx(4 / 3, abs=0.07)
-    assert wide["tiled"] > 1.5 * wide["auto"]
-    assert 0.85 < wide["PyTorch, 3 × TF32"] / wide["auto"] < 1
+    assert narrow["tiled"] / narrow["split_float"] == pytest.approx(4 / 3, abs=0.07)
+    assert wide["tiled"] / wide["split_float"] == pytest.approx(1.5, abs=0.1)
     for time in (narrow, wide):
-        assert time["PyTorch, unfused"] > 1.5 * max(time["auto"], time["PyTorch, 3 × TF32"])
+        assert time["split_float"] > 4 / 3 * time["auto"]
+        assert time["auto"] < time["PyTorch, 3 × TF32"] < time["PyTorch, unfused"]

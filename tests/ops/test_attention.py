@@ -9,7 +9,7 @@ import tcutils as tc
 from tcutils.ops import Mismatch, attention, check, poisoned
 from tcutils.ops.attention_hopper import TILINGS
 from tcutils.ops.attention_rungs import Tiles, tuned
-from tcutils.ops.attention_split import FloatTiles, with_splits
+from tcutils.ops.attention_split import FloatTiles, Tf32Tiles, with_splits
 from tcutils.runtime.devices import VIRTUAL_H100
 from tcutils.runtime.nvrtc import diagnostics
 from tcutils.runtime.planning import plan
@@ -23,6 +23,7 @@ SPLIT_RUNGS = {
         with_splits(Tiles(64, 64, 16), 5),
         with_splits([*TILINGS[64]][1], 3),
         with_splits(FloatTiles(64), 3),
+        with_splits(Tf32Tiles(64, 64), 2),
     )
 }
 DECLARED = attention.ladder | SPLIT_RUNGS
@@ -74,7 +75,7 @@ def sequence_major(x):
 def test_hard_heads_in_a_transposed_view_with_rows_that_see_no_key(rung):
     length = 270 if DECLARED[rung].needs.hopper_only else 70  # more than a tile of keys
     dim = 16 if rung in PLAIN_RUNGS else 64
-    dtype = np.float32 if rung == "split_float" else np.float16
+    dtype = np.float32 if rung in ("split_float", "split_tf32") else np.float16
     q, k, v = qkv(length + 70, length, dim, dtype, batch=3, heads=4, kv_heads=2)
     q[0, :2], k[0, 0] = 30 * q[0, :2], 30 * k[0, 0]
     q[0, 2:], k[0, 1] = 1e4 * q[0, 2:], 1e4 * k[0, 1]  # scores near a billion

@@ -7,11 +7,12 @@ import pytest
 
 import tcutils as tc
 from tcutils.ops import attention, attention_hopper, attention_rungs, check, poisoned
-from tcutils.ops.attention_split import FloatTiles, with_splits
+from tcutils.ops.attention_split import FloatTiles, Tf32Tiles, with_splits
 from tcutils.runtime.devices import VIRTUAL_H100
 from tcutils.runtime.planning import plan
 
 TURING = dataclasses.replace(VIRTUAL_H100, capability=75, sm_count=40, shared_bytes_per_block=65536)
+ADA = dataclasses.replace(VIRTUAL_H100, capability=89, shared_bytes_per_block=99 * 1024)
 
 
 @pytest.mark.parametrize(
@@ -23,12 +24,13 @@ TURING = dataclasses.replace(VIRTUAL_H100, capability=75, sm_count=40, shared_by
         (attention_hopper.Tiles(64, 64, 2, 1), 6, 72),  # the last split has no keys
         (FloatTiles(16), 6, 18),
         (FloatTiles(128), 1, 72),
+        (Tf32Tiles(128, 32), 1, 72),
     ],
     ids=str,
 )
 def test_groups_of_three_against_a_cache_whose_end_is_unwritten(tiles, splits, dim):
     random = np.random.default_rng(3)
-    dtype = np.float32 if isinstance(tiles, FloatTiles) else tc.bfloat16
+    dtype = np.float32 if isinstance(tiles, FloatTiles | Tf32Tiles) else tc.bfloat16
     q = random.standard_normal((1, 6, 23, dim)).astype(dtype)
     k, v = random.standard_normal((2, 1, 2, 300, dim)).astype(dtype)
     k[:, :, 270:] = v[:, :, 270:] = np.nan
@@ -37,6 +39,19 @@ def test_groups_of_three_against_a_cache_whose_end_is_unwritten(tiles, splits, d
         results = attention(*arguments, rung=rung, out=poisoned(q.shape, q.dtype))
     for result, expected in zip(results, attention.reference(*arguments), strict=True):
         check(result, expected)
+
+
+@pytest.mark.skipif(tc.device().capability < 80, reason="TF32 needs sm_80")
+def test_three_products_in_tf32_are_as_good_as_one_in_float32():
+    q, k, v = np.random.default_rng(4).standard_normal((3, 1, 1, 200, 32), np.float32)
+    q[..., 0], k[..., 7, 0], v[..., 9, 3] = 1, -np.inf, np.inf
+    expected = attention.reference(q, k, v).values
+    errors = []
+    for tiles in (FloatTiles(64), Tf32Tiles(64, 64)):
+        out = tc.to_numpy(attention(q, k, v, rung=with_splits(tiles, 1)))
+        assert (out[..., 3] == np.inf).all()
+        errors.append(np.linalg.norm(out[..., 4:] - expected[..., 4:]))
+    assert errors[1] < 3 * errors[0]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +81,8 @@ def test_what_auto_chooses(device, sizes, kernel, grid):
 @pytest.mark.parametrize(
     ("device", "sizes", "kernel", "grid"),
     [
-        (VIRTUAL_H100, (64, 1024, 1024, 128), "attention_split_float", (512, 1, 1)),
+        (VIRTUAL_H100, (64, 1024, 1024, 64), "attention_split_tf32", (1024, 1, 1)),
+        (ADA, (64, 1024, 1024, 64), "attention_split_float", (1024, 1, 1)),
         (VIRTUAL_H100, (8, 16, 8192, 64), "attention_split_float", (8, 16, 1)),
         (TURING, (64, 1024, 1024, 128), "attention_tiled", (1024, 1, 1)),
     ],
@@ -97,3 +113,13 @@ def test_a_chain_of_calls_against_pytorch(queries, dim):
             x.float(), k.float(), v.float(), mask, enable_gqa=True
         )
         torch.testing.assert_close(out.float(), expected, atol=3e-3, rtol=2e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("keys", "dim"), [(8192, 128), (300, 256)])
+def test_float32_sums_of_positive_terms_whose_roundings_cannot_cancel(keys, dim):
+    q, k, v = np.random.default_rng(5).uniform(0.5, 1.5, (3, 1, 1, keys, dim)).astype(np.float32)
+    arguments = (np.repeat(q[:, :, :128], 132, axis=1), k, v, False, None, 0, True)
+    expected = attention.reference(q[:, :, :128], *arguments[1:])
+    for result, wanted in zip(attention(*arguments), expected, strict=True):
+        check(result[:, -1:], wanted)
