@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tcutils.ops import attention_reference, operands
+from tcutils.ops import attention_reference, attention_split, operands
 from tcutils.ops.attention_arguments import of_one_dtype, scale_of, unmet_by_heads
 from tcutils.ops.attention_layout import readable, writable
+from tcutils.ops.attention_problem import Problem
 from tcutils.ops.checking import Expected, Widened, check, poisoned
 from tcutils.ops.decoding_cache import Cache, PerSequence
 from tcutils.ops.decoding_rungs import LONGEST_GRID_AXIS, RUNGS, WIDEST, DecodingRung, Step, choose
@@ -138,7 +139,21 @@ def _run(
     with writable(out.reshape(in_groups), True, q, k, v) as target:
         step = Step(q, Cache(k, v, cache.table), lengths, target, scale)
         device = backend.device()
-        (rung or choose(step, device)).launch(step, device)
+        problem = None if rung else _as_attention(step)
+        pooled = attention_split.choose(problem, device) if problem else None
+        if problem and pooled and pooled.needs.hopper_only:  # wgmma's tiles suit a large group
+            pooled.launch(pooled, problem)
+        else:
+            (rung or choose(step, device)).launch(step, device)
+
+
+def _as_attention(step: Step) -> Problem | None:
+    """The same call, unless it has lengths, pages or a scale that attention cannot take."""
+    if step.lengths.each is not None or step.cache.table is not None or np.float32(step.scale) <= 0:
+        return None
+    q, out = (x.reshape(len(x), -1, 1, step.dim) for x in (step.q, step.out))
+    k, v = (x[:, :, : step.lengths.all] for x in (step.cache.k, step.cache.v))
+    return Problem(q, k, v, out, None, step.scale, causal=False, query_offset=0)
 
 
 def random_step(

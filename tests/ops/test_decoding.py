@@ -123,6 +123,13 @@ def test_lengths_may_be_absent_or_one_integer():
     assert decode_attention(q[:0], k[:0], v[:0], []).shape == (0, 3, 64)
 
 
+def test_a_large_group_of_one_length_takes_attentions_tiles():
+    q, k, v, _, _ = random_step((200, 200), 40, 1, 64, np.float16)
+    with tc.simulate(sm_count=1) as run:
+        run_and_check(q, k, v, 200)
+    assert [launch.entry.name for launch in run.launches] == ["attention_split_wgmma"]
+
+
 def test_views_need_no_copy():
     q, k, v, lengths, table = step(heads=6, kv_heads=2, page_size=4)
     expected = decode_attention.reference(q, k, v, lengths, table)
