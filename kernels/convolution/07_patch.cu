@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(3 * kWarpgroupSize, 1)
   auto& [staging, weights, patches] = dynamic_shared<Shared>();
   const PatchSchedule<kRows> tiles(geometry);
   constexpr int kTaps = Rows::kTaps * Cols::kTaps;
-  const int slices = ceil_div(geometry.channels, 64);
+  const int slices = ceil_div(geometry.group_channels(), 64);
   // After a shuffle the compiler knows that all lanes agree, and works descriptors out once a warp.
   const int warpgroup = __shfl_sync(~0u, threadIdx.x / kWarpgroupSize, 0);
   let_next_kernel_start();
@@ -75,9 +75,10 @@ __global__ void __launch_bounds__(3 * kWarpgroupSize, 1)
     for (int t = blockIdx.x; t < tiles.count; t += gridDim.x) {
       const PatchOrigin at = tiles[t];
       const int top = at.top - geometry.rows.padding, left = at.left - geometry.cols.padding;
+      const int group_start = at.filter / geometry.group_filters() * geometry.group_channels();
       for (int slice = 0; slice < slices; ++slice)
         patches.fill(patch++, [&](Pixels& stage, Mbarrier& full) {
-          tma_load(&stage, x, at.image, top, left, 64 * slice, full);
+          tma_load(&stage, x, at.image, top, left, group_start + 64 * slice, full);
         });
     }
   } else if (threadIdx.x == 2 * kWarpgroupSize + kWarpSize) {  // the producer of weights

@@ -1,33 +1,46 @@
 // Rung 10: a group of a few filters would leave a GEMM's tile nearly empty, and use a few bytes of
-// each line that it fetched. Here a block takes 64 channels, whatever groups they make, and loads
-// patches of them in whole lines. Each warp keeps 16 of the filters in its registers for good.
+// each line that it fetched. Here a block takes a slab of channels, whatever groups they make, and
+// loads patches of them in whole lines. Each warp keeps its filters in its registers for good.
 #include "core/cp_async.cuh"
 #include "core/dependent_launch.cuh"
 #include "divisor.cuh"
 #include "group_filters.cuh"
 #include "problem.cuh"
 
-constexpr int kSlab = 64;  // channels, and so filters
-constexpr int kTeams = 2, kThreads = kTeams * 4 * kWarpSize;
+constexpr int kWarps = 4, kThreads = kWarps * kWarpSize;
 
-// A tile is kRows x kCols output pixels. The teams share out its pixels, and a team's four warps
-// its filters. x and w have their channels last, and each pixel of y is whole, aligned chunks.
-template <typename T, int G, typename Rows, typename Cols, int kRows, int kCols, typename Epilogue>
+// Shares out so many pixels of kChunks chunks. A thread copies the same chunk of each of its own.
+template <int kChunks, typename Visit>
+__device__ void for_each_pixel(unsigned count, Visit visit) {
+  constexpr int kAtOnce = kThreads / kChunks;
+  if (kThreads % kChunks && threadIdx.x >= kAtOnce * kChunks) return;
+#pragma unroll 4
+  for (unsigned i = threadIdx.x / kChunks; i < count; i += kAtOnce) visit(i);
+}
+
+// A tile is kRows x kCols output pixels. A warp reads a span of channels, which is a group, or else
+// 16 of them, and kParts warps share out the span's filters. x and w have their channels last, and
+// each pixel of y is whole, aligned chunks.
+template <typename T, int G, int kParts, typename Rows, typename Cols, int kRows, int kCols,
+          typename Epilogue>
 __global__ void __launch_bounds__(kThreads)
     conv_narrow_groups(const T* x, const T* w, Tensor<T> y, Geometry g, Divisor tiles_down,
                        Divisor tiles_across, Epilogue epilogue) {
-  constexpr int kWidth = Cols::reach(kCols), kInputs = Rows::reach(kRows) * kWidth;
-  constexpr int kOutputs = kRows * kCols;
-  using Pixel = T[kSlab + 8];  // the spare chunk puts neighbouring pixels in different banks
+  constexpr int kSpan = G > 16 ? G : 16, WN = 8 * ceil_div(kSpan, 8 * kParts);
+  constexpr int kSlab = kWarps / kParts * kSpan, kChunks = kSlab / 8;
+  constexpr int kHeight = Rows::reach(kRows), kWidth = Cols::reach(kCols), kOutputs = kRows * kCols;
+  // A pixel is an odd number of chunks, so neighbours lie in different banks. The gap after each
+  // row of a patch makes that hold from the end of one row of the tile to the start of the next.
+  constexpr int kPixel = 8 * (kChunks | 1), kGap = (kCols - kWidth) * kPixel & 63;
   struct Shared {
-    Pixel patch[kInputs], results[ceil_div(kOutputs, 16) * 16];
+    T patch[kHeight][kWidth * kPixel + kGap], results[ceil_div(kOutputs, 16) * 16][kPixel];
   };
   auto& shared = dynamic_shared<Shared>();
   const unsigned warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
-  const int slab = blockIdx.x * kSlab, n = warp % 4 * 16;
-  const int chunk = threadIdx.x % 8 * 8;  // eight threads copy each pixel, in and out
-  const bool has_chunk = slab + chunk < g.channels;
+  const int slab = blockIdx.x * kSlab, span = warp / kParts * kSpan, part = warp % kParts * WN;
   const unsigned tiles = g.batch * tiles_down.length * tiles_across.length;
+  const int chunk = threadIdx.x % kChunks * 8;
+  const bool has_chunk = slab + chunk < g.channels;
 
   struct Corner {
     int image, row, col;
@@ -38,38 +51,40 @@ __global__ void __launch_bounds__(kThreads)
     return Corner{image, down * kRows, across * kCols};
   };
   auto fetch = [&](Corner at) {
-#pragma unroll 4
-    for (unsigned i = threadIdx.x / 8; i < kInputs; i += kThreads / 8) {
+    for_each_pixel<kChunks>(kHeight * kWidth, [&](unsigned i) {
       const int row = g.rows.source(at.row, 0) + i / kWidth;
       const int col = g.cols.source(at.col, 0) + i % kWidth;
       const unsigned pixel = (unsigned(at.image) * g.rows.input + row) * g.cols.input + col;
-      cp_async_or_zero(&shared.patch[i][chunk], x + (pixel * g.channels + slab + chunk),
+      cp_async_or_zero(&shared.patch[0][0] + i * kPixel + i / kWidth * kGap + chunk,
+                       x + (pixel * g.channels + slab + chunk),
                        has_chunk & g.rows.contains(row) & g.cols.contains(col));
-    }
+    });
     cp_async_commit();
   };
 
   let_next_kernel_start();
   wait_for_previous_kernel();
   fetch(corner_of(blockIdx.y));
-  const GroupFilters<T, G, Rows::kTaps * Cols::kTaps> filters(w, slab + n, g.filters);
+  const GroupFilters<T, G, WN, Rows::kTaps * Cols::kTaps> filters(w, slab + span + part, g.filters);
 
   for (unsigned tile = blockIdx.y; tile < tiles; tile += gridDim.y) {
     cp_async_wait<0>();
     __syncthreads();
     // ldmatrix takes an address for each row, so a fragment is any 16 pixels, under any tap.
 #pragma unroll 1
-    for (unsigned m = warp / 4 * 16; m < kOutputs; m += kTeams * 16) {
+    for (unsigned m = 0; m < kOutputs; m += 16) {
       const unsigned pixel = min(m + lane % 16, kOutputs - 1u);
-      float sums[2][4];
+      float sums[WN / 8][4];
       filters.multiply(sums, [&](int tap) {
         const int row = Rows::offset(pixel / kCols, tap / Cols::kTaps);
         const int col = Cols::offset(pixel % kCols, tap % Cols::kTaps);
-        return &shared.patch[row * kWidth + col][n + lane / 16 * 8];
+        return &shared.patch[row][col * kPixel + span + lane / 16 * 8];
       });
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int col = n + i / 2 * 8 + lane % 4 * 2, filter = min(slab + col, g.filters - 2);
+      for (int i = 0; i < WN / 4; ++i) {
+        if (kParts * WN > kSpan && part + i / 2 * 8 >= kSpan) break;  // the last part is short
+        const int col = span + part + i / 2 * 8 + lane % 4 * 2;
+        const int filter = min(slab + col, g.filters - 2);
         const float* pair = &sums[i / 2][i % 2 * 2];
         reinterpret_cast<unsigned&>(shared.results[m + i % 2 * 8 + lane / 4][col]) =
             pack_pair<T>(epilogue(pair[0], 0, 0, filter), epilogue(pair[1], 0, 0, filter + 1));
@@ -80,11 +95,10 @@ __global__ void __launch_bounds__(kThreads)
     // The next patch arrives while these results leave.
     if (tile + gridDim.y < tiles) fetch(corner_of(tile + gridDim.y));
     const Corner at = corner_of(tile);
-#pragma unroll 4
-    for (unsigned i = threadIdx.x / 8; i < kOutputs; i += kThreads / 8) {
+    for_each_pixel<kChunks>(kOutputs, [&](unsigned i) {
       const int row = at.row + i / kCols, col = at.col + i % kCols;
       if (has_chunk & row < g.rows.output & col < g.cols.output)
         vector_at<8>(y(at.image, slab + chunk, row, col)) = vector_at<8>(shared.results[i][chunk]);
-    }
+    });
   }
 }

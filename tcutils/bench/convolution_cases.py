@@ -125,6 +125,7 @@ _LADDER: dict[str, str | ConvolutionRung] = {
     "halo": "halo",
     "im2col": "im2col",
     "float32": "float32",
+    "auto": "auto",
 }
 
 CASES = (

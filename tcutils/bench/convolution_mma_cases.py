@@ -53,4 +53,14 @@ CASES = (
         rungs=("halo", "implicit_gemm", "narrow_groups"),
         beside_copy=True,
     ),
+    comparison(
+        "groups-of-32",
+        "bfloat16, 3 × 3, 32 groups of 32 → 32 channels of 14 × 14",
+        (128, 1024, 14, 14),
+        (1024, 32, 3, 3),
+        padding=1,
+        groups=32,
+        rungs=("implicit_gemm", "auto"),
+        beside_copy=True,
+    ),
 )

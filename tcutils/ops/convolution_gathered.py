@@ -64,7 +64,7 @@ class GatheredRung(ConvolutionRung):
     def schedule(self, g: Geometry, device: Device) -> Schedule:
         """The tiling and split that should finish first."""
         shape, sms, choices = _shape(g), device.sm_count, []
-        for sizes in filter(lambda sizes: _keeps_groups_apart(g, sizes[1]), self.tilings):
+        for sizes in filter(lambda sizes: keeps_groups_apart(g, sizes[1]), self.tilings):
             tiles = dict(zip(("BM", "BN", "kStages"), sizes, strict=True))
             count = tile_count(tiles, shape)
             most = max(sms // count, 1)
@@ -89,7 +89,7 @@ def _shape(g: Geometry) -> Shape:
     return Shape(1, g.pixels, g.filters, k)
 
 
-def _keeps_groups_apart(g: Geometry, BN: int) -> bool:
+def keeps_groups_apart(g: Geometry, BN: int) -> bool:
     return g.groups == 1 or (g.group_channels % STEP == 0 and g.group_filters % BN == 0)
 
 
@@ -131,7 +131,7 @@ def refusal(problem: Convolution, device: Device) -> str | None:
     g = problem.geometry
     if g.channels % PER_CHUNK:
         return f"TMA needs the channels to be a multiple of {PER_CHUNK}, and x has {g.channels}"
-    if not _keeps_groups_apart(g, STEP):
+    if not keeps_groups_apart(g, STEP):
         return f"a group's channels and filters must be multiples of {STEP}"
     if _shape(g).k > MOST_ELEMENTS // 2:
         return "a filter has too many values, once its channels are rounded up to whole steps"

@@ -18,7 +18,7 @@ def _gathering_suits(problem: Convolution, device: Device) -> bool:
 
 def _patches_suit(problem: Convolution, device: Device) -> bool:
     g = problem.geometry
-    if g.terms == g.channels or g.channels < 16:  # nothing to share, or half of each wgmma wasted
+    if g.terms == g.group_channels or g.channels < 16:  # nothing to share, or half-empty wgmmas
         return False
     others = GATHERED.schedule(g, device).clocks * (1 if _gathering_suits(problem, device) else 1.5)
     return PATCH.schedule(g, device).clocks(device) < others

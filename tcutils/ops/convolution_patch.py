@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from tcutils.ops.convolution_gathered import PER_CHUNK, filter_map, stored
+from tcutils.ops.convolution_gathered import PER_CHUNK, filter_map, keeps_groups_apart, stored
 from tcutils.ops.convolution_geometry import Geometry
 from tcutils.ops.convolution_problem import Convolution, ConvolutionRung
 from tcutils.ops.ladder import CppType, instance
@@ -52,7 +52,7 @@ class Tiling(NamedTuple):
         taps, (height, width) = self.g.rows.taps * self.g.cols.taps, self.patch
         step = max(17 * self.rows, 190 + 7 * self.rows)  # the tensor cores', or else the weights'
         each_slice = max(taps * step, 4 * height * width)  # a dilated filter has a large patch
-        each_tile = ceil_div(self.g.channels, _CHANNELS) * each_slice + 200
+        each_tile = ceil_div(self.g.group_channels, _CHANNELS) * each_slice + 200
         return ceil_div(self.tiles, device.sm_count) * each_tile + 60 * self.rows
 
 
@@ -76,8 +76,10 @@ class PatchRung(ConvolutionRung):
 
 def refusal(problem: Convolution, device: Device) -> str | None:
     g = problem.geometry
-    if g.rows.stride > 1 or g.cols.stride > 1 or g.groups > 1:
-        return "it takes no stride and no groups"
+    if g.rows.stride > 1 or g.cols.stride > 1:
+        return "it takes no stride"
+    if not keeps_groups_apart(g, _FILTERS):
+        return f"a group's channels and filters must be multiples of {_FILTERS}"
     if g.channels % PER_CHUNK or g.filters % PER_CHUNK:
         return f"TMA needs the channels and the filters to be multiples of {PER_CHUNK}"
     if g.rows.taps * g.cols.taps > _MOST_TAPS:

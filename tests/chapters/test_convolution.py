@@ -67,6 +67,12 @@ def test_winograd_beats_the_floor_on_a_deep_layer():
     assert us["float32"] > 2 * us["winograd"]
 
 
+def test_winograd_on_the_shallow_layer():
+    shallow, deep = times("float32-128x64x56"), times("float32-128x256x14")
+    assert shallow["cuDNN"] > 1.3 * shallow["auto"]
+    assert shallow["auto"] > 1.4 * deep["winograd"]
+
+
 def test_a_single_small_image():
     single = times("float32-1x512x7")
     assert single["auto"] < single["cuDNN"] / 3

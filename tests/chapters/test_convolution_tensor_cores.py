@@ -113,6 +113,11 @@ def test_narrow_groups():
     )
 
 
+def test_groups_of_32():
+    found = times("groups-of-32")
+    assert found["auto"] < found["cuDNN"] < found["implicit_gemm"]
+
+
 def test_the_seven_layers():
     ratios = {case: ratio(case) for case in SEVEN}
     assert min(ratios.values()) > 0.97

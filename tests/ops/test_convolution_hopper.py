@@ -86,6 +86,10 @@ def test_patches_take_turns(sms):
     is_right(PATCH.with_rows(6), (2, 96, 7, 9), (72, 96, 3, 3), sms=sms, padding=1)
 
 
+def test_a_patch_takes_its_own_groups_channels():
+    is_right(PATCH.with_rows(6), (1, 128, 5, 6), (256, 64, 3, 3), groups=2)
+
+
 def test_a_patch_takes_dilation_and_lopsided_padding():
     options = {"padding": "same", "dilation": (3, 2)}
     is_right(PATCH.with_rows(4), (1, 8, 5, 17), (16, 8, 2, 3), np.float16, **options)

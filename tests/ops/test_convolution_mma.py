@@ -126,11 +126,13 @@ def test_few_channels_says_why_it_cannot_run(w_shape, groups, reason):
         (72, 4, (3, 3), {"padding": 1, "activation": "relu"}),
         (72, 8, (3, 3), {"padding": 1, "stride": 2}),
         (80, 16, (3, 2), {"padding": "same"}),
+        (120, 24, (1, 2), {"stride": 2}),
+        (120, 40, (3, 3), {"stride": (3, 2)}),  # two warps share a group, and one has less of it
     ],
 )
 def test_narrow_groups_keep_an_infinity_to_their_own_outputs(channels, width, taps, options):
-    x, w, bias = normal(3, channels, 23, 19), normal(channels, width, *taps), normal(channels)
-    x[1, 5, 7, 7] = np.inf
+    x, w, bias = normal(3, channels, 17, 13), normal(channels, width, *taps), normal(channels)
+    x[1, 5, 7, 7] = x[2, width, 6, 6] = np.inf
     run_and_check("narrow_groups", x, w, bias, groups=channels // width, **options)
 
 
@@ -164,7 +166,8 @@ def test_narrow_groups_says_why_it_cannot_run(w_shape, dilation, reason):
         ((512, 8, 4, 4), (32, 8, 3, 3), {"padding": 1}, "implicit_gemm"),
         ((128, 64, 56, 56), (64, 64, 3, 3), {"padding": 1}, "implicit_gemm"),
         ((128, 128, 56, 56), (128, 4, 3, 3), {"groups": 32}, "narrow_groups"),
-        ((128, 96, 56, 56), (96, 24, 3, 3), {"groups": 4}, "implicit_gemm"),
+        ((128, 96, 56, 56), (96, 24, 3, 3), {"groups": 4}, "narrow_groups"),
+        ((1, 1024, 14, 14), (1024, 32, 3, 3), {"groups": 32}, "implicit_gemm"),
     ],
 )
 def test_what_auto_takes_before_hopper(x_shape, w_shape, options, name):
@@ -192,6 +195,7 @@ def test_the_oldest_card_can_launch_them(depth, groups, rung):
         ("implicit_gemm", (64, 40, 57, 55), (250, 40, 7, 7)),
         ("few_channels", (64, 3, 125, 131), (72, 3, 7, 7)),
         ("narrow_groups", (64, 72, 57, 55), (72, 8, 7, 7)),
+        ("narrow_groups", (64, 224, 57, 55), (224, 32, 3, 3)),
     ],
 )
 def test_many_waves(rung, x_shape, w_shape):
