@@ -24,7 +24,7 @@ _LAUNCH = 3500  # from the end of one kernel's work to the start of the next one
 _SUM_LAUNCH = 2500
 _NEXT_TILE = 600  # from one tile to the next, which shows when k is short
 STORED_PER_CLOCK = 12  # values, by one SM
-_MEMORY_BYTES_PER_CLOCK = 1600
+MEMORY_BYTES_PER_CLOCK = 1600
 _L2_BYTES_PER_CLOCK = 2000
 # Idle SMs leave power for the others, so filling them gains less than this model says.
 _CUT_MUST_GAIN = 0.97
@@ -58,7 +58,7 @@ def adding_clocks(parts: int, shape: Shape) -> float:
 
 
 def overlapped(multiplying: float, bytes_moved: int) -> float:
-    moving = bytes_moved / _MEMORY_BYTES_PER_CLOCK
+    moving = bytes_moved / MEMORY_BYTES_PER_CLOCK
     # Of two tilings that memory holds back equally, the one with time to spare is safer.
     return _LAUNCH + max(multiplying, moving) + min(multiplying, moving) / 8
 
