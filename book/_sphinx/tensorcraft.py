@@ -21,7 +21,9 @@ def set_languages(_: Sphinx, doctree: nodes.document) -> None:
 def mark_columns(_: Sphinx, doctree: nodes.document) -> None:
     """Printed tables must scroll on a narrow page, where other printed text wraps."""
     for block in doctree.findall(nodes.literal_block):
-        if "stream" in block["classes"] and COLUMNS.search(block.astext()):
+        text = block.astext()
+        is_prose = "KernelFault:" in text  # though the lines that it quotes are padded
+        if "stream" in block["classes"] and COLUMNS.search(text) and not is_prose:
             block["classes"].append("columns")
 
 

@@ -36,11 +36,10 @@ class Result:
     stale: bool = False
 
     @property
-    def provenance(self) -> str:
+    def machine(self) -> str:
         record = self.record
         versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
-        when = "Measured just now" if self.live else f"Recorded on {record.date}"
-        return f"{when}: {record.card.name}; {versions}."
+        return f"{record.card.name}; {versions}"
 
     @property
     def value(self) -> Any:
@@ -140,7 +139,13 @@ def _record_stands_in(experiment: Experiment, error: Exception) -> bool:
 
 def sources(results: Sequence[Result]) -> str:
     """Where some results come from, and which of them are out of date."""
-    lines = [*dict.fromkeys(result.provenance for result in results)]
+    dates: dict[tuple[bool, str], set[str]] = {}
+    for result in results:
+        dates.setdefault((result.live, result.machine), set()).add(result.record.date)
+    lines = []
+    for (live, machine), days in dates.items():
+        when = "Measured just now" if live else f"Recorded on {' and '.join(sorted(days))}"
+        lines.append(f"{when}: {machine}.")
     if stale := [result.record.name for result in results if result.stale]:
         lines.append(f"STALE, as the code has changed since it was measured: {', '.join(stale)}.")
     return "\n".join(lines)

@@ -90,7 +90,8 @@ def check(result: Any, expected: Expected | npt.ArrayLike, *, equal_nan: bool = 
     if nans := np.count_nonzero(np.isnan(got.astype(np.float64))):
         message += (
             f"\n{nans:,} are NaN. Outputs are filled with NaN before a check, so NaN often means "
-            "that an element was never written, or was read before it was written."
+            "that an element was never written, or was read before it was written. Arithmetic "
+            "makes it too, as in inf - inf or 0 * inf."
         )
     elif close and expected.magnitude is None and got.dtype.kind not in "biu":
         message += (

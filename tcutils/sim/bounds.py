@@ -88,6 +88,6 @@ def misaligned(
     )
     cure = (
         f"This access must start at a multiple of {multiple} bytes. Check the index and the length "
-        f"of a row, and declare a shared array with `__align__({multiple})`."
+        f"of a row, or move the parts one by one. A shared array needs `__align__({multiple})` too."
     )
     return fault("misaligned", what, [site.instruction], cure)

@@ -55,8 +55,8 @@ _STILL_NEEDED = (
 _NEXT_TURN = " In a loop, a second barrier must keep the next turn from overwriting too early."
 _TWO_BLOCKS = (
     "Blocks run in any order, and __syncthreads() does not reach across them. Give each block its "
-    "own elements (does the index use blockIdx?), add into one place with atomicAdd, or split the "
-    "work into two launches."
+    "own elements: does the index use blockIdx, and is a loop's stride the whole grid? If blocks "
+    "must share one, add into it with atomicAdd, or split the work into two launches."
 )
 _ONE_CLUSTER = "Put a cluster barrier, such as cluster.sync(), between the two accesses."
 _FLAG = " If a flag guards the data, call __threadfence() before setting it."

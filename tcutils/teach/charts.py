@@ -77,8 +77,8 @@ def roofline(name: str, intensities: dict[str, float]) -> Output:
         middle = (peak / bandwidth) / 4
         slope = f"memory: {bandwidth:.2f} TB/s"
         axes.text(middle, bandwidth * middle * 1.5, slope, ha="right", va="bottom")
-        axes.axvline(best, color=GREY, linestyle=":")
         floor = min(bandwidth * low, *(y for *_, y in points))
+        axes.vlines(best, floor / 1.5, peak, color=GREY, linestyle=":")
         axes.text(best / 1.1, floor, "each byte\nmoved once", ha="right", va="bottom")
         # Kernels with equal tiles crowd together, so labels are spread out downwards.
         label_y = peak

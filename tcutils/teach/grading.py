@@ -1,6 +1,8 @@
 """Grades an exercise: correctness on the simulator, then its budget, then its speed on a GPU."""
 
+import linecache
 import re
+import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from html import escape
@@ -122,7 +124,18 @@ def judge_task(task: Task, answer: Any) -> Verdict:
     except Error as error:
         return _verdict(False, "", _reason(str(error)))
     except Exception as error:  # the answer is the reader's own Python, which can raise anything
-        return _verdict(False, "", _reason(f"{type(error).__name__}: {error}"))
+        reason = f"{type(error).__name__}: {error}{_line_in(answer, error)}"
+        return _verdict(False, "", _reason(reason))
+
+
+def _line_in(answer: Any, error: Exception) -> str:
+    """The last line of the answer's own module on the way to the error, if there is one."""
+    quoted = ""
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        line = linecache.getline(frame.f_code.co_filename, number).strip()
+        if line and frame.f_globals.get("__name__") == getattr(answer, "__module__", ""):
+            quoted = f"\n\n    line {number}:  {line}"
+    return quoted
 
 
 def _run_and_check(kernel: Kernel, trial: Trial) -> list[Any]:
@@ -148,7 +161,8 @@ def _time(kernel: Kernel, trial: Trial) -> None:
 def _failure(kernel: Kernel, trial: Trial, error: Error) -> Verdict:
     shared = f", {trial.shared_bytes}" if trial.shared_bytes else ""
     launch = f"{kernel.name}[{trial.grid}, {trial.block}{shared}]"
-    return _verdict(False, f"It fails on {trial.description}, as {launch}.", _reason(str(error)))
+    summary = f"It fails on {trial.description}, launched as {launch}."
+    return _verdict(False, summary, _reason(str(error)))
 
 
 def _reason(text: str) -> Output:

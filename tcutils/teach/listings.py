@@ -20,6 +20,7 @@ from tcutils.teach.markup import MONOSPACE, caption
 from tcutils.teach.output import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, TEAL, Output, ink, wash
 
 _GUTTER = "opacity:.7;user-select:none;white-space:pre"
+_CLOSING_BRACE = re.compile(r" *}\)?;?")
 
 # The first that a token belongs to decides.
 _COLOURS = {
@@ -34,7 +35,7 @@ _COLOURS = {
 
 
 def source(path: str | Path, start: str = "", stop: str = "") -> Output:
-    """A file, from the first line with `start` to the next one with `stop`.
+    """A file, from the first line with `start` to the next one with `stop`, and its braces.
 
     A relative path starts from kernels/.
     """
@@ -42,7 +43,8 @@ def source(path: str | Path, start: str = "", stop: str = "") -> Output:
     lines, coloured = text.splitlines(), _highlight(text, _language(name))
     first = _find(lines, start, 0, name)
     last = _find(lines, stop, first, name) if stop else len(lines) - 1
-    shown = range(first, last + 1)
+    closing = itertools.takewhile(_CLOSING_BRACE.fullmatch, lines[last + 1 :])
+    shown = range(first, last + 1 + len(list(closing)))
     rows = [_row([f"{i + 1:>3}"], coloured[i]) for i in shown]
     return Output(_panel(name, rows), "\n".join(lines[i] for i in shown))
 

@@ -42,12 +42,13 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1)
         return "  ".join(padded).rstrip()
 
     def as_html(cells: Sequence[str], tag: str) -> str:
-        style = "white-space:nowrap;padding:.25em .8em;"
-        style += f"border-bottom:1px solid {wash(GREY, 35)};text-align:"
-        row = "".join(
-            f'<{tag} style="{style}{"left" if i < left else "right"}">{escape(cell)}</{tag}>'
-            for i, cell in enumerate(cells)
-        )
+        row = ""
+        for i, cell in enumerate(cells):
+            # Headings and long titles wrap, so that the last column stays in sight.
+            wraps = "min-width:14em;" if len(cell) > 28 else "white-space:nowrap;" * (tag == "td")
+            style = f"{wraps}padding:.25em .8em;border-bottom:1px solid {wash(GREY, 35)}"
+            side = "left" if i < left else "right"
+            row += f'<{tag} style="{style};text-align:{side}">{escape(cell)}</{tag}>'
         return f'<tr style="background:none">{row}</tr>'
 
     style = "border-collapse:collapse;font-size:.9em;margin:0;color:inherit;table-layout:auto"

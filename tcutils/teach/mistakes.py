@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+from tcutils.runtime.errors import KernelFault
+
 
 @contextlib.contextmanager
 def expect(kind: type[Exception]) -> Iterator[None]:
@@ -10,6 +12,7 @@ def expect(kind: type[Exception]) -> Iterator[None]:
     try:
         yield
     except kind as error:
-        print(f"{type(error).__name__}: {error}")
+        gap = "\n" if isinstance(error, KernelFault) else " "  # a fault's lines are full already
+        print(f"{type(error).__name__}:{gap}{error}")
     else:
         raise AssertionError(f"this was meant to raise {kind.__name__}, and it did not")

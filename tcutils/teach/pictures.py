@@ -111,7 +111,7 @@ def _banks(request: Request) -> tuple[Canvas, str]:
     for group, depth in zip(groups.values(), depths, strict=True):
         for turn in range(depth):
             y = 22 + height * (row + turn)
-            canvas.text(_LEFT - 8, y + height / 2, f"wave {row + turn + 1}", "end", size=11)
+            canvas.text(_LEFT - 5, y + height / 2, f"wavefront {row + turn + 1}", "end", size=10)
             canvas.box(_LEFT, y, BANKS * _LANE, height)
             for bank, words in group.items():
                 word, lanes = [*words.items(), *[(0, [])] * depth][turn]

@@ -59,7 +59,7 @@ def amounts(name: str, unit: str, *, part: str | None = None, same_scale: bool =
         for label, number in bars.items():
             length, figure = max(room * number / largest, 1), f"{three_digits(number)} {unit}"
             canvas.text(left - 8, y + _ROW / 2, label, "end")
-            canvas.box(left, y + 3, length, _ROW - 6, colour, 85)
+            canvas.box(left, y + 3, length, _ROW - 6, GREY if "PyTorch" in label else colour, 85)
             canvas.text(left + length + 7, y + _ROW / 2, figure, "start", size=12)
             lines.append(f"{label}: {figure}")
             y += _ROW

@@ -22,7 +22,12 @@ def test_each_solution_passes_and_no_starter_does(chapter, printed):
 @pytest.mark.parametrize(
     ("name", "right", "wrong", "message"),
     [
-        ("first_kernel/relu", "if (i < n) ", "", r"4 elements, as relu\[1, 8\].*\nOut of bounds"),
+        (
+            "first_kernel/relu",
+            "if (i < n) ",
+            "",
+            r"4 elements, launched as relu\[1, 8\].*\nOut of bounds",
+        ),
         ("first_kernel/relu", "i < n", "i <= n", "Out of bounds"),
         ("first_kernel/relu", "blockIdx.x * blockDim.x + ", "", "1,000 elements"),
         ("first_kernel/relu", "fmaxf(x[i], 0.0f)", "x[i] * (x[i] > 0) / (x[i] > 0)", "NaN"),
@@ -77,4 +82,6 @@ def test_misuse_is_explained():
 def test_a_python_answer_that_raises_is_only_unsolved():
     task = Task("halve", lambda answer: f"It gives {answer(4)}.")
     assert judge_task(task, lambda x: x // 2).text == "Solved. It gives 2."
-    assert judge_task(task, lambda x: x // 0).text.startswith("Not solved yet.\nZeroDivisionError")
+    failed = judge_task(task, lambda x: x // 0).text
+    assert failed.startswith("Not solved yet.\nZeroDivisionError")
+    assert failed.endswith(":  failed = judge_task(task, lambda x: x // 0).text")

@@ -42,3 +42,10 @@ def test_code_and_reports_for_another_card(module):
     assert module.second.sass(75) != module.second.sass(90)
     report = module.second.report(75)
     assert "sm_75" in report and "registers" in report and "first" not in report
+
+
+def test_an_excerpt_keeps_the_braces_that_close_it(tmp_path):
+    path = tmp_path / "pair.cuh"
+    path.write_text("struct Pair {\n  int sum() {\n    return 2;\n  }\n};\nint after() {\n}\n")
+    assert teach.source(path, "struct", "return").text.endswith("return 2;\n  }\n};")
+    assert teach.source(path, "struct", "sum").text.endswith("sum() {")

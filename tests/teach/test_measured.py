@@ -5,7 +5,7 @@ import nbformat
 import pytest
 
 from tcutils import teach
-from tcutils.bench import records, registry
+from tcutils.bench import records, registry, results
 from tcutils.paths import notebooks
 from tcutils.teach.measured import RECORDS
 
@@ -32,6 +32,15 @@ def test_losses_are_autos_and_the_worst_comes_first(monkeypatch):
     monkeypatch.setattr(records, "read", read)
     rows = [line.split() for line in teach.losses().text.splitlines() if line.startswith("a/")]
     assert [(row[0], row[-1]) for row in rows] == [("a/far-behind", "0.50"), ("a/behind", "0.80")]
+
+
+def test_records_from_one_machine_name_it_once():
+    model = records.read("gemm/float32-4096")
+    days = ["2026-02-01", "2026-01-01", "2026-02-01"]
+    shown = [results.Result(dataclasses.replace(model, date=day), live=False) for day in days]
+    recorded, live = results.sources([*shown, results.Result(model, live=True)]).splitlines()
+    assert recorded.startswith(f"Recorded on 2026-01-01 and 2026-02-01: {model.card.name};")
+    assert live.startswith("Measured just now: ")
 
 
 @pytest.mark.gpu
