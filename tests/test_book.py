@@ -1,5 +1,7 @@
 """The saved notebooks. nbval runs them; these tests cover what it cannot see."""
 
+import itertools
+import re
 import subprocess
 import sys
 
@@ -40,6 +42,17 @@ def test_it_shows_the_current_records(path):
         for name, digest in output.get("metadata", {}).get(RECORDS, {}).items():
             assert digest == records.read(name).digest, "run `make refresh`"
         assert "Measured just now" not in output.get("data", {}).get("text/plain", "")
+
+
+def test_each_chapter_leads_to_the_next():
+    """JupyterLab lists files by name, and has no other way on."""
+    pages = re.findall(r"file: (\S+)", (ROOT / "_toc.yml").read_text())
+    for page, following in itertools.pairwise(pages[: pages.index("book/next") + 1]):
+        last = nbformat.read(ROOT / f"{page}.ipynb", 4).cells[-1]
+        assert last.metadata.get("tags") == ["remove-cell"], page
+        link = re.fullmatch(r"\*\*Next:\*\* \[.+\]\((.+)\)", last.source)[1]
+        target = ((ROOT / page).parent / link).resolve()
+        assert target.is_file() and target.with_suffix("") == ROOT / following
 
 
 def test_only_an_experiment_may_warn():

@@ -61,7 +61,8 @@ def test_fusion_and_the_graph(recorded):
     assert wall["fused"] > 1.5 * alone["fused"]
     assert wall["no_sync"] == pytest.approx(wall["fused"], rel=0.15)
     assert wall["graph"] == pytest.approx(alone["graph"], rel=0.04)
-    assert wall["graph"] < wall[BARE] < wall[COMPILED] < wall[EAGER]
+    assert 2.5 < wall[BARE] / wall["graph"] < 3.5
+    assert wall[BARE] < wall[COMPILED] < wall[EAGER]
     assert wall["graph"] / FLOOR == pytest.approx(5, abs=0.5)
     waiting, ahead = map(int, re.findall(r"\d+", recorded("language_model/waiting")))
     assert 10 < waiting - ahead < 20
