@@ -7,10 +7,10 @@
 #include "group_filters.cuh"
 #include "problem.cuh"
 
-constexpr int kWarps = 4, kThreads = kWarps * kWarpSize;
+constexpr int kWarps = 4, kTeamThreads = kWarps * kWarpSize;  // of a team
 
 // Shares out so many pixels of kChunks chunks. A thread copies the same chunk of each of its own.
-template <int kChunks, typename Visit>
+template <int kThreads, int kChunks, typename Visit>
 __device__ void for_each_pixel(unsigned count, Visit visit) {
   constexpr int kAtOnce = kThreads / kChunks;
   if (kThreads % kChunks && threadIdx.x >= kAtOnce * kChunks) return;
@@ -18,14 +18,15 @@ __device__ void for_each_pixel(unsigned count, Visit visit) {
   for (unsigned i = threadIdx.x / kChunks; i < count; i += kAtOnce) visit(i);
 }
 
-// A tile is kRows x kCols output pixels. A warp reads a span of channels, which is a group, or else
-// 16 of them, and kParts warps share out the span's filters. x and w have their channels last, and
-// each pixel of y is whole, aligned chunks.
-template <typename T, int G, int kParts, typename Rows, typename Cols, int kRows, int kCols,
-          typename Epilogue>
-__global__ void __launch_bounds__(kThreads)
+// A tile is kRows x kCols output pixels, which the teams share out. A warp reads a span of
+// channels, which is a group, or else 16 of them, and kParts warps share out the span's filters.
+// x and w have their channels last, and each pixel of y is whole, aligned chunks.
+template <typename T, int G, int kParts, int kTeams, typename Rows, typename Cols, int kRows,
+          int kCols, typename Epilogue>
+__global__ void __launch_bounds__(kTeams* kTeamThreads)
     conv_narrow_groups(const T* x, const T* w, Tensor<T> y, Geometry g, Divisor tiles_down,
                        Divisor tiles_across, Epilogue epilogue) {
+  constexpr int kThreads = kTeams * kTeamThreads;
   constexpr int kSpan = G > 16 ? G : 16, WN = 8 * ceil_div(kSpan, 8 * kParts);
   constexpr int kSlab = kWarps / kParts * kSpan, kChunks = kSlab / 8;
   constexpr int kHeight = Rows::reach(kRows), kWidth = Cols::reach(kCols), kOutputs = kRows * kCols;
@@ -36,7 +37,7 @@ __global__ void __launch_bounds__(kThreads)
     T patch[kHeight][kWidth * kPixel + kGap], results[ceil_div(kOutputs, 16) * 16][kPixel];
   };
   auto& shared = dynamic_shared<Shared>();
-  const unsigned warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
+  const unsigned warp = threadIdx.x / kWarpSize % kWarps, lane = threadIdx.x % kWarpSize;
   const int slab = blockIdx.x * kSlab, span = warp / kParts * kSpan, part = warp % kParts * WN;
   const unsigned tiles = g.batch * tiles_down.length * tiles_across.length;
   const int chunk = threadIdx.x % kChunks * 8;
@@ -51,7 +52,7 @@ __global__ void __launch_bounds__(kThreads)
     return Corner{image, down * kRows, across * kCols};
   };
   auto fetch = [&](Corner at) {
-    for_each_pixel<kChunks>(kHeight * kWidth, [&](unsigned i) {
+    for_each_pixel<kThreads, kChunks>(kHeight * kWidth, [&](unsigned i) {
       const int row = g.rows.source(at.row, 0) + i / kWidth;
       const int col = g.cols.source(at.col, 0) + i % kWidth;
       const unsigned pixel = (unsigned(at.image) * g.rows.input + row) * g.cols.input + col;
@@ -72,7 +73,7 @@ __global__ void __launch_bounds__(kThreads)
     __syncthreads();
     // ldmatrix takes an address for each row, so a fragment is any 16 pixels, under any tap.
 #pragma unroll 1
-    for (unsigned m = 0; m < kOutputs; m += 16) {
+    for (unsigned m = threadIdx.x / kTeamThreads * 16; m < kOutputs; m += kTeams * 16) {
       const unsigned pixel = min(m + lane % 16, kOutputs - 1u);
       float sums[WN / 8][4];
       filters.multiply(sums, [&](int tap) {
@@ -95,7 +96,7 @@ __global__ void __launch_bounds__(kThreads)
     // The next patch arrives while these results leave.
     if (tile + gridDim.y < tiles) fetch(corner_of(tile + gridDim.y));
     const Corner at = corner_of(tile);
-    for_each_pixel<kChunks>(kOutputs, [&](unsigned i) {
+    for_each_pixel<kThreads, kChunks>(kOutputs, [&](unsigned i) {
       const int row = at.row + i / kCols, col = at.col + i % kCols;
       if (has_chunk & row < g.rows.output & col < g.cols.output)
         vector_at<8>(y(at.image, slab + chunk, row, col)) = vector_at<8>(shared.results[i][chunk]);

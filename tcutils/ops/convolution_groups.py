@@ -18,8 +18,8 @@ from tcutils.sim.types import WARP, round_up
 
 _LAST = Order.CHANNELS_LAST
 _WIDTHS = (2, 4, 8, 16, 24, 32, 40, 48)  # of a group. Wider ones fill an implicit GEMM's tile.
-_WARPS, _FRAGMENT = 4, 16  # of a block; and the pixels of one mma
-_THREADS = _WARPS * WARP
+_WARPS, _FRAGMENT = 4, 16  # of a team; and the pixels of one mma
+_TEAM_THREADS = _WARPS * WARP
 _MOST_WEIGHTS, _OTHER_REGISTERS = 168, 56  # of a thread
 _MOST_BLOCKS, _LEAST_ROOM = 4, 48 * 1024  # on an SM, to hide each other's waits; bytes for each
 _LONGEST_SIDE = 32  # of a tile
@@ -46,9 +46,14 @@ class Slab(NamedTuple):
         chunks = self.g.rows.taps * self.g.cols.taps * ceil_div(self.g.group_channels, 8)
         return ceil_div(self.span, 8 * self.parts) * chunks
 
+    @property
+    def teams(self) -> int:
+        """A layer with little to multiply is bound by its copies, which want more threads."""
+        return 2 if self.g.group_channels in (8, 16) and self.weights <= 36 else 1
+
     def room(self, device: Device) -> int:
         """A block's share of an SM's shared memory, less what the driver keeps."""
-        by_registers = 2**16 // (_THREADS * (self.weights + _OTHER_REGISTERS))
+        by_registers = 2**16 // (_TEAM_THREADS * (self.weights + _OTHER_REGISTERS))
         shared = device.shared_bytes_per_block
         return shared // min(_MOST_BLOCKS, by_registers, max(shared // _LEAST_ROOM, 1)) - 1024
 
@@ -147,15 +152,16 @@ def _has_whole_pixels(y: Array) -> bool:
 def _run(rung: ConvolutionRung, problem: Convolution, device: Device) -> None:
     g, tiling = problem.geometry, _tiling(problem.geometry, device)
     epilogue_type, epilogue = problem.finish.functor()
-    windows = g.rows.fixed, g.cols.fixed
-    sizes = g.group_channels, tiling.slab.parts, *windows, tiling.rows, tiling.cols
+    slab, windows = tiling.slab, (g.rows.fixed, g.cols.fixed)
+    threads = slab.teams * _TEAM_THREADS
+    sizes = g.group_channels, slab.parts, slab.teams, *windows, tiling.rows, tiling.cols
     kernel = instance(rung.source, "conv_narrow_groups", problem.dtype, *sizes, epilogue_type)
-    wave = kernel.occupancy(_THREADS, tiling.shared_bytes).blocks * device.sm_count
+    wave = kernel.occupancy(threads, tiling.shared_bytes).blocks * device.sm_count
     grid = tiling.slabs, min(tiling.tiles, max(wave // tiling.slabs, 1))
     x, w = (_LAST.stored(_LAST.arranged(array)) for array in (problem.x, problem.w))
     # So a phase of a strided layer's dx needs no copy.
     with nullcontext(problem.y) if _has_whole_pixels(problem.y) else _LAST.writing(problem.y) as y:
-        kernel.dependent[grid, _THREADS, tiling.shared_bytes](
+        kernel.dependent[grid, threads, tiling.shared_bytes](
             x, w, tensor(y), g.struct(), *map(divisor, tiling.counts), epilogue
         )
 
