@@ -18,10 +18,7 @@ struct PairSum {
     auto& inbox = inboxes[warp / 2];
     Mbarrier& full = landed[warp / 2];
     NamedBarrier<kWarps * kWarpSize>{1}.arrive_and_wait();
-    if (mine && lane == 0) {
-      full.init(1);
-      full.arrive_and_expect(sizeof(inbox));
-    }
+    if (mine && lane == 0) full.init(1);
     publish_mbarriers();
     if (!mine) {
       const unsigned first = cluster_address(&inbox[0][lane], owner);
@@ -36,6 +33,7 @@ struct PairSum {
             : "memory");
       return false;
     }
+    if (lane == 0) full.arrive_and_expect(sizeof(inbox));
     full.wait(0);
 #pragma unroll
     for (int i = 0; i < kCount; i += 4) {

@@ -12,14 +12,15 @@ __device__ inline void publish_mbarriers() {
 // Ring::init, for a block that has no second tile over which to spread the cost.
 template <typename Stage, unsigned kStages, int kBlocks>
 __device__ void init_quickly(Ring<Stage, kStages, kBlocks>& ring, int consumer_warps) {
-  if (threadIdx.x < kStages) {
-    ring.full[threadIdx.x].init(1);
-    ring.empty[threadIdx.x].init(kBlocks * consumer_warps);
-  }
   if constexpr (kBlocks == 1) {
-    fence_mbarrier_init();
-    __syncthreads();
+    ring.init(consumer_warps);
   } else {
+    if (threadIdx.x == 0) {  // one thread, since a warp's lanes would take turns, with a fence each
+      for (unsigned s = 0; s < kStages; ++s) {
+        ring.full[s].init(1);
+        ring.empty[s].init(kBlocks * consumer_warps);
+      }
+    }
     publish_mbarriers();
   }
 }

@@ -49,16 +49,12 @@ __device__ void add_patch(WarpSums<T, WM, WN>& mine, const Stage<T, kGroup, BM, 
   }
 }
 
-template <int BN, int WN, int kSlices>
-constexpr int kConsumerWarps = BN / WN * kSlices;
-
 // A warp multiplies one of kSlices slices of each stage, for WN rows of W.
 template <typename T, bool kZeroPoints, int kGroup, int BM, int BN, int WN, int kSlices,
           int kStages, typename Result>
-__global__ void __launch_bounds__((kConsumerWarps<BN, WN, kSlices> + 1) * kWarpSize,
-                                  BM <= 8 && kConsumerWarps<BN, WN, kSlices> <= 16 ? 2 : 1)
+__global__ void __launch_bounds__((BN / WN * kSlices + 1) * kWarpSize, BM <= 8 ? 2 : 1)
     int4_shared_x(const __grid_constant__ Maps maps, Result C, int steps) {
-  constexpr int kConsumers = kConsumerWarps<BN, WN, kSlices>, kPatches = BK / 128 / kSlices;
+  constexpr int kConsumers = BN / WN * kSlices, kPatches = BK / 128 / kSlices;
   constexpr int WM = BM < 8 ? 8 : BM;  // an instruction takes 8 rows of X
   auto& ring = dynamic_shared<Ring<Stage<T, kGroup, BM, BN>, kStages>>();
   const int warp = __shfl_sync(~0u, threadIdx.x / kWarpSize, 0);  // now known to be uniform

@@ -19,6 +19,7 @@ from tcutils.runtime.devices import Device
 from tcutils.runtime.values import Struct
 
 _STORE_BYTES = 5 * 1024  # of a warp's AnyWidthStore
+_LOOPING_STEPS = 6  # with fewer in a tile, rung 4 is better at going on to the next
 _LONG_STEPS = 32  # which repay the start of a cluster of four
 
 # All times are in clocks, fitted to an H100's and an H200's.
@@ -55,7 +56,7 @@ class Fit:
         """
         if self.wave_count == 1 and self.tiles["kBlocks"] > 1:
             return self.side_by_side
-        return self.shape.m <= self.shape.n
+        return self.shape.m < self.shape.n or (self.shape.m == self.shape.n and self._loops)
 
     @property
     def cluster(self) -> tuple[int, int]:
@@ -103,7 +104,8 @@ class Fit:
         if self.tiles["kBlocks"] > 2:
             return self.wave_count == 1 and self.shape.k >= _LONG_STEPS * waves.STEP
         lone_warpgroup = self.tiles["BM"] == 64 < self.shape.m
-        return self.wave_count <= (MOST_WAVES if self._loops and not lone_warpgroup else 1)
+        loops_well = not lone_warpgroup and self.shape.k >= _LOOPING_STEPS * waves.STEP
+        return self.wave_count <= (MOST_WAVES if self._loops and loops_well else 1)
 
     def clocks(self) -> float:
         (batch, m, n, k), tiles, count = self.shape, self.tiles, self.wave_count

@@ -15,7 +15,6 @@ MOST_STAGES = 16
 MOST_WAVES = 4  # beyond which a persistent kernel's bands of tiles matter
 _SHORTEST_STRETCH = 512  # of k
 STRANDED_SMS = 12  # by clusters of four or eight, each of which must lie within one GPC
-_STRANDING_COSTS = 2**33  # multiply-adds, from which idle SMs cost more than splitting k does
 
 # All times are in clocks, fitted to an H100's and an H200's.
 _L2_ROW = 0.0225  # for L2 to send out a row of 128 bytes
@@ -108,8 +107,7 @@ def _cluster_pays(tiles: Tiles, problem: Problem, device: Device) -> bool:
     """Any but a pair that shares B is for one deep wave, and must lie over the result."""
     shape, (high, wide) = problem.shape, _cluster(tiles)
     inside = (high - 0.5) * tiles["BM"] < shape.m and (wide - 1) * tiles["BN"] < shape.n
-    too_idle = _is_large(tiles) and math.prod(shape) >= _STRANDING_COSTS
-    return problem.deep and inside and not too_idle and wave_count(tiles, shape, device) == 1
+    return problem.deep and inside and wave_count(tiles, shape, device) == 1
 
 
 def _step_clocks(tiles: Tiles, problem: Problem, device: Device) -> float:

@@ -26,6 +26,7 @@ _PATCH = 128  # values of k that a warp of rungs 3 and 4 takes at a time
 _STAGE = 512  # BK of rung 4
 _FEW_ROWS = 8  # which one instruction takes
 _HALF_SM = 113 * 1024  # bytes of shared memory for each of two blocks on a Hopper SM
+_UNCROWDED = 120 * 1024  # which stops two blocks from taking the first SM that comes free
 _IN_FLIGHT = 80 * 1024  # bytes of codes for an SM, with a few rows. A deeper ring is slower.
 _STAGED_GROUPS = (32, 64, 128)
 
@@ -105,10 +106,6 @@ class _StagedTile(NamedTuple):
     def grid(self, sizes: Sizes) -> tuple[int, int]:
         return ceil_div(sizes.n, self.cols), ceil_div(sizes.m, self.rows)
 
-    @property
-    def consumers(self) -> int:
-        return self.cols // self.warp_cols * self.slices
-
     def shares_sms(self, sizes: Sizes, device: Device) -> bool:
         """With a few rows, a second wave runs beside the first."""
         return sizes.m <= _FEW_ROWS and self.grid(sizes)[0] > device.sm_count
@@ -128,26 +125,24 @@ def _staged_tile(sizes: Sizes, device: Device) -> _StagedTile:
     """The widest tile that leaves nearly the fewest SMs idle."""
     if sizes.m <= _FEW_ROWS:  # a narrower warp costs little more of X, and allows more widths
         rows, near = 1 << (sizes.m - 1).bit_length(), 0.95
-        tiles = [_StagedTile(rows, cols, 16, 4) for cols in range(128, 31, -16)]
+        tiles = [_StagedTile(rows, cols, 16, 2 if cols > 64 else 4) for cols in range(128, 31, -16)]
     else:
         rows, near = 16 if sizes.m <= 16 else 32, 0.85
         tiles = [_StagedTile(rows, cols, 32, 4) for cols in (128, 96, 64)]
     best = max(tile.busy(sizes, device) for tile in tiles)
-    tile = next(tile for tile in tiles if tile.busy(sizes, device) >= near * best)
-    most_warps = 16 if tile.shares_sms(sizes, device) else 31  # and one more is the producer
-    return tile._replace(slices=2) if tile.consumers > most_warps else tile
+    return next(tile for tile in tiles if tile.busy(sizes, device) >= near * best)
 
 
 def _shared_x(rung: Int4Rung, product: Int4Product, device: Device) -> None:
     (m, _, k), x, w = product.sizes, product.x, product.w
-    rows, cols, *_ = tile = _staged_tile(product.sizes, device)
+    rows, cols, warp_cols, slices = tile = _staged_tile(product.sizes, device)
     groups, stage = _STAGE // w.group, tile.stage_bytes(w.group)
-    if tile.shares_sms(product.sizes, device):
-        stages, room = _HALF_SM // stage, _HALF_SM
+    if m > _FEW_ROWS:
+        stages, least_bytes = device.shared_bytes_per_block // stage, 0
+    elif tile.shares_sms(product.sizes, device):
+        stages, least_bytes = _HALF_SM // stage, 0
     else:
-        # Asking for a whole SM stops two blocks from crowding on to the first one that comes free.
-        room = device.shared_bytes_per_block
-        stages = room // stage if m > _FEW_ROWS else ceil_div(_IN_FLIGHT, cols * _STAGE // 2)
+        stages, least_bytes = ceil_div(_IN_FLIGHT, cols * _STAGE // 2), _UNCROWDED
 
     def parameters(array: Array) -> TensorMap:
         aligned = matrices.row_major(array, array.dtype, aligned=True)
@@ -162,7 +157,8 @@ def _shared_x(rung: Int4Rung, product: Int4Product, device: Device) -> None:
         zero_points=scales if w.zero_points is None else parameters(w.zero_points),
     )
     kernel, result = product.kernel(rung, w.group, *tile, stages)
-    launch = kernel.dependent[tile.grid(product.sizes), (tile.consumers + 1) * WARP, room]
+    warps, shared_bytes = cols // warp_cols * slices + 1, max(stages * stage, least_bytes)
+    launch = kernel.dependent[tile.grid(product.sizes), warps * WARP, shared_bytes]
     launch(maps, result, ceil_div(k, _STAGE))
 
 

@@ -125,9 +125,8 @@ def test_unaligned_rows_cost_us_less_than_cublas(odd, even, rung):
 
 
 def test_level_or_ahead_on_large_products_and_with_few_rows():
-    large = ["8192", "2048", "8192x3072x768", "4000x4008x4040"]
+    large = ["8192", "2048", "1024", "8192x3072x768", "4000x4008x4040"]
     assert all(ratio(f"gemm/bfloat16-{size}") > 0.95 for size in large)
-    assert ratio("gemm/bfloat16-1024") > 0.9
     assert ratio("gemm_shapes/64x4096x4096") > 0.95
     few = ["1x4096x4096", "8x4096x14336", "1x49152x576", "1x1536x576", "float32-1x4096x4096"]
     ratios = {size: ratio(f"gemm_shapes/{size}") for size in few}

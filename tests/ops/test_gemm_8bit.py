@@ -253,7 +253,8 @@ def test_tiles_take_over_from_a_few_rows(m, n, rung):
         ((1536, 1536, 2048), "fitted", 128),
         ((4096, 192, 4096), "fitted", 128),
         ((640, 8192, 1024), "fitted", 130),  # each has two tiles
-        ((4096, 4096, 512), "promoted", 128),
+        ((256, 32768, 512), "promoted", 128),
+        ((4096, 4096, 4096), "promoted", 128),
         ((128, 128, 65536), "promoted", 64),
     ],
 )

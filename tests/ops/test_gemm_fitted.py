@@ -99,7 +99,7 @@ def test_auto_fills_one_wave(shape):
         ((768, 768, 4096), (2, 4, 1)),
         ((1536, 640, 4096), (1, 8, 1)),
         ((4096, 128, 8192), (2, 1, 1)),  # it is A that comes from memory
-        ((1024, 1024, 8192), (1, 2, 1)),  # too much arithmetic to leave SMs idle
+        ((256, 4096, 4096), (1, 2, 1)),
         ((64, 1024, 16384), (1, 1, 2)),  # a second row of tiles would be idle
     ],
 )
