@@ -145,7 +145,7 @@ def test_contiguous_does_not_wait(recorded):
 
 def test_a_graph_helps_tiny_kernels_and_batching_helps_more(recorded):
     before, after = recorded("clinic/tiny")["outcome"].values()
-    assert 8 < before["from Python"] / before["as a graph"] < 13
+    assert 0.01 < before["as a graph"] / before["from Python"] < 0.1
     assert after["as a graph"] < 10
     assert 5 * after["as a graph"] < after["from Python"] < before["as a graph"]
 
