@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tcutils.runtime.configuration import ceil_div
 from tcutils.runtime.values import Struct
 
 Pair: TypeAlias = int | Sequence[int]  # for both axes, or for (rows, columns)
@@ -100,6 +101,10 @@ class Geometry:
             if (size := math.prod(shape)) > MOST_ELEMENTS:
                 raise ValueError(f"{name} has {size:,} values, and the limit is {MOST_ELEMENTS:,}")
         return geometry
+
+    def tile_counts(self, height: int, width: int) -> tuple[int, int]:
+        """How many tiles of this size cover an image of the output, down and across."""
+        return ceil_div(self.rows.output, height), ceil_div(self.cols.output, width)
 
     @property
     def group_channels(self) -> int:

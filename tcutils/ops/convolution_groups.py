@@ -74,7 +74,7 @@ class Tiling(NamedTuple):
     @property
     def counts(self) -> tuple[int, int]:
         """Of tiles, down and across an image."""
-        return ceil_div(self.g.rows.output, self.rows), ceil_div(self.g.cols.output, self.cols)
+        return self.g.tile_counts(self.rows, self.cols)
 
     @property
     def tiles(self) -> int:

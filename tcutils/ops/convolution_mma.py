@@ -164,8 +164,8 @@ def _few_channels_suit(problem: Convolution, device: Device) -> bool:
     tiles = _patch_tiles(FEW_CHANNELS, g, device)
     if not tiles or g.channels > _FEW or (g.is_pointwise and g.channels % _CHUNK == 0):
         return False
-    count = ceil_div(g.rows.output, tiles["BM"]) * ceil_div(g.cols.output, _TILE_WIDTH)
-    work = count * tiles["BM"] * _TILE_WIDTH * 16 * _steps(g)
+    down, across = g.tile_counts(tiles["BM"], _TILE_WIDTH)
+    work = down * across * tiles["BM"] * _TILE_WIDTH * 16 * _steps(g)
     gathered = g.rows.output * g.cols.output * ceil_div(_in_chunks(g).terms, _STEP) * _STEP
     return work <= 2 * gathered
 
@@ -175,7 +175,7 @@ def _run_few_channels(rung: MmaRung, problem: Convolution, device: Device) -> No
     tiles = _patch_tiles(rung, g, device)
     assert tiles
     threads, shared_bytes = _threads(tiles), _shared_bytes(tiles, g)
-    down, across = ceil_div(g.rows.output, tiles["BM"]), ceil_div(g.cols.output, _TILE_WIDTH)
+    down, across = g.tile_counts(tiles["BM"], _TILE_WIDTH)
     slices = ceil_div(g.filters, tiles["BN"])
     with _LAST.writing(problem.y) as y:
         result_type, result = problem.replace(y=y).result()

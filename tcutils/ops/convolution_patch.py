@@ -33,7 +33,7 @@ class Tiling(NamedTuple):
     @property
     def tiles(self) -> int:
         g = self.g
-        down, across = ceil_div(g.rows.output, self.rows), ceil_div(g.cols.output, _WIDTH)
+        down, across = g.tile_counts(self.rows, _WIDTH)
         return g.batch * down * across * ceil_div(g.filters, _FILTERS)
 
     @property

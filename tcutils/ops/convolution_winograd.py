@@ -46,7 +46,7 @@ class Tiling(NamedTuple):
     @property
     def counts(self) -> tuple[int, int]:
         """Of tiles, down and across an image."""
-        return ceil_div(self.g.rows.output, self.side), ceil_div(self.g.cols.output, self.side)
+        return self.g.tile_counts(self.side, self.side)
 
     @property
     def tiles(self) -> int:
